@@ -1,0 +1,21 @@
+# Required libraries, all from the system. Optional ones are looked for by the folder that needs them.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Boost REQUIRED CONFIG)
+find_package(ZLIB REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(dnnl REQUIRED)
+find_package(hwy REQUIRED)
+find_path(CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
+pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# Newer Protocol Buffers need their own package file, which Debian 12 does not ship.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()

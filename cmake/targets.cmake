@@ -1,0 +1,29 @@
+# The kinds of target that the folders declare. Each takes every .cpp file directly inside its FOLDERS.
+
+function(lockstep_configure_target target)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  foreach(folder IN LISTS ARG_FOLDERS)
+    file(GLOB found CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.cpp)
+    list(APPEND ARG_SOURCES ${found})
+  endforeach()
+  target_sources(${target} PRIVATE ${ARG_SOURCES})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${LOCKSTEP_WARNINGS}>")
+  target_link_libraries(${target} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# Shared, so that the program, its modules and plug-ins all use one copy.
+function(lockstep_add_library name)
+  add_library(lockstep_${name} SHARED)
+  lockstep_configure_target(lockstep_${name} ${ARGN})
+endfunction()
+
+# Loaded at run time, so that one build starts on a machine that lacks what the module needs.
+function(lockstep_add_module name)
+  add_library(lockstep_${name} MODULE)
+  lockstep_configure_target(lockstep_${name} ${ARGN})
+  set_target_properties(lockstep_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/lockstep)
+  add_dependencies(lockstep_modules lockstep_${name})
+endfunction()
+add_custom_target(lockstep_modules)

@@ -1,0 +1,60 @@
+#include "common/device/host_math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "common/device/host_math.cpp"
+#include <hwy/foreach_target.h>
+
+#include "common/device/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::HWY_NAMESPACE {
+
+void add(float* sum, const float* addend, std::size_t count) {
+  for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
+    hn::StoreU(hn::Add(hn::LoadU(d, sum + i), hn::LoadU(d, addend + i)), d, sum + i);
+  });
+}
+
+void scale(float* to, const float* from, float factor, std::size_t count) {
+  for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
+    hn::StoreU(hn::Mul(hn::LoadU(d, from + i), hn::Set(d, factor)), d, to + i);
+  });
+}
+
+// No fused multiply-add: it rounds differently, not every processor has it, and memory is the limit anyway.
+void sgd(SgdStep step, float* weights, float* velocity, const float* gradient, std::size_t count) {
+  for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
+    const auto w = hn::LoadU(d, weights + i);
+    const auto mean = hn::Mul(hn::LoadU(d, gradient + i), hn::Set(d, step.gradient_scale));
+    const auto g = hn::Add(mean, hn::Mul(w, hn::Set(d, step.weight_decay)));
+    const auto v = hn::Add(hn::Mul(hn::LoadU(d, velocity + i), hn::Set(d, step.momentum)), g);
+    hn::StoreU(v, d, velocity + i);
+    hn::StoreU(hn::Sub(w, hn::Mul(v, hn::Set(d, step.lr))), d, weights + i);
+  });
+}
+
+}  // namespace lockstep::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep {
+
+HWY_EXPORT(add);
+HWY_EXPORT(scale);
+HWY_EXPORT(sgd);
+
+void host_math::add(std::span<float> sum, std::span<const float> addend) {
+  HWY_DYNAMIC_DISPATCH(add)(sum.data(), addend.data(), sum.size());
+}
+
+void host_math::scale(std::span<float> to, std::span<const float> from, float factor) {
+  HWY_DYNAMIC_DISPATCH(scale)(to.data(), from.data(), factor, to.size());
+}
+
+void host_math::sgd(const SgdStep& step, std::span<float> weights, std::span<float> velocity,
+                    std::span<const float> gradient) {
+  HWY_DYNAMIC_DISPATCH(sgd)(step, weights.data(), velocity.data(), gradient.data(), weights.size());
+}
+
+}  // namespace lockstep
+#endif

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "common/device/device.h"
+
+/// Stream's vector maths on the host, with the widest instructions that this processor has. An element's result does
+/// not depend on its position or on those instructions, so replicas agree however an arena is cut and wherever they run.
+namespace lockstep::host_math {
+
+void add(std::span<float> sum, std::span<const float> addend);
+void scale(std::span<float> to, std::span<const float> from, float factor);
+void sgd(const SgdStep& step, std::span<float> weights, std::span<float> velocity, std::span<const float> gradient);
+
+}  // namespace lockstep::host_math
