@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "experiments/stats/estimate.h"
+
+namespace lockstep {
+
+namespace proto {
+class Results;
+}
+
+/// What the tables and charts show. docs/results.md defines each figure. All its text is printable().
+struct Summary {
+  enum class Status { kSkipped, kOk, kFailed, kWrong };  // each outranks those before it
+  enum class Verdict { kNone, kFaster, kSlower, kNoDetectableDifference };
+
+  /// Times are those of one step.
+  struct Figures {
+    Estimate images_per_s;
+    double step_ms = 0;
+    double step_p99_ms = 0;
+    std::optional<double> efficiency;
+    std::optional<Estimate> comm_cost_ms;
+    double compute_ms = 0;
+    double exposed_ms = 0;
+    double wait_ms = 0;
+    double exchange_ms = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t busiest_link_bytes = 0;
+    double setup_s = 0;
+    double first_loss = 0;
+    double last_loss = 0;
+  };
+
+  /// One arm at one worker count.
+  struct Row {
+    std::string arm;
+    std::uint32_t workers = 0;
+    bool control = false;
+    bool requested = true;  // if not, it only serves the others' figures, and has no CSV line and no bar
+    Status status = Status::kSkipped;
+    std::uint64_t global_batch = 0;
+    std::uint32_t dedicated_servers = 0;
+    std::size_t trials = 0;  // that have run
+    std::set<std::string> warnings;
+    std::optional<Figures> figures;  // if the status is kOk
+  };
+
+  /// One arm's throughput over the first arm's, repeat by repeat.
+  struct Pair {
+    std::string arm;
+    std::string baseline;
+    std::uint32_t workers = 0;
+    Estimate ratio;
+    Verdict verdict = Verdict::kNone;
+  };
+
+  /// A trial that failed or was wrong.
+  struct Problem {
+    std::string arm;
+    std::uint32_t workers = 0;
+    std::uint32_t repeat = 0;  // from 0
+    Status status = Status::kFailed;
+    std::string message;
+  };
+
+  std::string command;
+  std::string origin;
+  std::string conditions;  // what ran where, in a few sentences
+  double learning_rate = 0;
+  std::vector<std::string> arms;  // those requested
+  std::vector<std::uint32_t> workers;
+  std::optional<double> one_worker_images_per_s;  // the control's: N times this is ideal scaling
+  std::vector<Row> rows;                          // by worker count, then by arm
+  std::vector<Pair> pairs;                        // likewise
+  std::vector<Problem> problems;
+
+  [[nodiscard]] const Row* find(std::string_view arm, std::uint32_t worker_count) const;
+  [[nodiscard]] bool has_warning(const std::string& warning, std::uint32_t worker_count) const;
+};
+
+/// Takes results at any stage. Throws an InputError if they contradict themselves.
+Summary summarize(const proto::Results& results);
+
+/// As in the CSV files: "ok", "no detectable difference", and "" for no verdict.
+std::string_view name_of(Summary::Status status);
+std::string_view name_of(Summary::Verdict verdict);
+
+}  // namespace lockstep

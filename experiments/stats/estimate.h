@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace lockstep {
+
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+
+/// A figure with its 95% confidence interval, which takes two samples or more.
+struct Estimate {
+  double value = 0;
+  std::optional<Interval> interval;
+};
+
+// Every function needs at least one sample.
+
+double mean(std::span<const double> samples);
+
+/// Linear between the order statistics, as in R and NumPy.
+double quantile(std::vector<double> samples, double fraction);
+
+/// The mean, with Student's interval.
+Estimate estimate_mean(std::span<const double> samples);
+
+/// The geometric mean of positive samples, with Student's interval on their logarithms.
+Estimate estimate_geometric_mean(std::span<const double> samples);
+
+}  // namespace lockstep
