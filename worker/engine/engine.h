@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/device/device.h"
+#include "worker/model/graph.h"
+
+namespace lockstep {
+
+/// One worker's input, in pinned host memory that stays untouched until the step ends.
+struct Batch {
+  std::span<const float> images;  ///< NHWC
+  std::span<const std::int32_t> labels;
+};
+
+/// A graph bound to its memory, with everything planned: a step allocates nothing. The same input and thread count
+/// give the same bits. It must outlive the work that it has queued.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  /// In training mode: batch norms use the batch's statistics, and update the running ones.
+  virtual void forward(const Batch& batch, Stream& stream) = 0;
+  /// Goes on with backward, from where it stands down to and including `node`, and does nothing if it is there already.
+  /// It overwrites those nodes' gradients. After that, this step touches neither their gradients nor their weights.
+  virtual void backward_through(int node, Stream& stream) = 0;
+  /// Of the latest forward, once the stream is synchronised.
+  [[nodiscard]] virtual float loss() const = 0;
+};
+
+/// What a Program runs on. The caller owns all of it, and keeps it for as long as the Program.
+struct Binding {
+  const Graph& graph;
+  Device& device;
+  int batch = 1;
+  int threads = 1;
+  std::string precision = "fp32";
+  // In device memory.
+  std::span<float> weights;
+  std::span<float> gradients;
+  std::span<float> statistics;
+};
+
+/// A way to run graphs.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  /// The device of a host's `local_rank`th worker.
+  virtual std::unique_ptr<Device> open_device(int local_rank) = 0;
+  /// What Binding::precision may be.
+  [[nodiscard]] virtual std::vector<std::string> precisions() const = 0;
+  /// About what a Program needs besides the memory in its Binding. Quick, and allocates none of it.
+  [[nodiscard]] virtual std::size_t memory_bytes(const Graph& graph, int batch) const = 0;
+  /// Throws an InputError for a precision that it lacks, and as require_trainable() does.
+  virtual std::unique_ptr<Program> bind(const Binding& binding) = 0;
+  /// Of the libraries that do its work, by name.
+  [[nodiscard]] virtual std::map<std::string, std::string> library_versions() const = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/exchange/bucket.h"
+
+namespace lockstep {
+
+/// One sample of an activation. A batch of them lies in memory as NHWC.
+struct Shape {
+  int height = 1;
+  int width = 1;
+  int channels = 1;
+
+  [[nodiscard]] std::size_t pixels() const { return static_cast<std::size_t>(height) * width; }
+  [[nodiscard]] std::size_t size() const { return pixels() * channels; }
+  bool operator==(const Shape&) const = default;
+};
+
+/// The part of its input that one output pixel sees.
+struct Window {
+  int height = 1;
+  int width = 1;
+  int stride = 1;
+  int pad_height = 0;
+  int pad_width = 0;
+
+  /// Square, and padded so that a stride of 1 keeps the size.
+  static Window centred(int size, int stride = 1) { return {size, size, stride, size / 2, size / 2}; }
+  [[nodiscard]] int taps() const { return height * width; }
+};
+
+enum class Operation {
+  input,
+  convolution,
+  batch_norm,  ///< then adds its second input if it has one, then applies ReLU if asked to
+  max_pool,
+  global_average_pool,
+  linear,  ///< a convolution whose window is its whole input, with a bias
+  loss,    ///< softmax cross-entropy, averaged over the batch
+};
+
+// PyTorch's defaults.
+inline constexpr float kBatchNormEpsilon = 1e-5F;
+inline constexpr float kBatchNormMomentum = 0.1F;
+
+/// An operation and the one activation that it produces.
+struct Node {
+  Operation operation = Operation::input;
+  std::string name;         ///< torchvision's name for the module
+  std::vector<int> inputs;  ///< earlier nodes
+  Shape shape;              ///< of the output
+  Window window;
+  bool relu = false;
+  Range weight;      ///< in the arenas: filters as KRSC, or batch norm's scales
+  Range bias;        ///< in the arenas
+  Range statistics;  ///< outside the arenas: batch norm's running means, then its running variances
+
+  [[nodiscard]] bool has_filters() const {
+    return operation == Operation::convolution || operation == Operation::linear;
+  }
+  [[nodiscard]] Range running_mean() const { return statistics.part(0, 2); }
+  [[nodiscard]] Range running_variance() const { return statistics.part(1, 2); }
+};
+
+/// A trained tensor, as PyTorch sees it.
+struct Parameter {
+  std::string name;                 ///< "layer1.0.conv1.weight"
+  std::vector<std::int64_t> shape;  ///< OIHW for a convolution's filters
+  Range range;                      ///< in the arenas
+  int node = 0;
+};
+
+/// A model, written once for all engines. GraphBuilder makes one.
+struct Graph {
+  std::string name;
+  /// In forward order, from the input to the loss.
+  std::vector<Node> nodes;
+  /// In backward order. They tile the arenas.
+  std::vector<Parameter> parameters;
+
+  /// The length of an arena.
+  [[nodiscard]] std::size_t parameter_count() const { return parameters.empty() ? 0 : parameters.back().range.end(); }
+  [[nodiscard]] std::size_t statistics_count() const;
+
+  [[nodiscard]] int loss_node() const { return static_cast<int>(nodes.size()) - 1; }
+  [[nodiscard]] const Shape& image() const { return nodes.front().shape; }
+  [[nodiscard]] const Shape& input_shape(const Node& node) const { return nodes[node.inputs.front()].shape; }
+  [[nodiscard]] int classes() const { return input_shape(nodes.back()).channels; }
+};
+
+/// Buckets of whole tensors. As in PyTorch's DistributedDataParallel, each closes once it holds `bucket_bytes`. Several
+/// may be ready after the same node; the last is ready after node 0, which ends backward.
+std::vector<Bucket> plan_buckets(const Graph& graph, std::size_t bucket_bytes);
+
+/// Throws an InputError if a batch norm would see a single value in a channel, whose variance is undefined.
+void require_trainable(const Graph& graph, int batch);
+
+}  // namespace lockstep

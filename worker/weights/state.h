@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "worker/model/graph.h"
+
+namespace lockstep {
+
+/// What PyTorch calls a state_dict, on the host.
+struct ModelState {
+  std::vector<float> weights;     ///< as in the arena
+  std::vector<float> statistics;  ///< see Node::statistics
+  std::int64_t batches_tracked = 0;
+};
+
+/// torchvision's distributions: filters normal with variance 2 / fan-out, linear layers uniform within
+/// 1 / sqrt(fan-in), and batch norms the identity.
+ModelState initial_state(const Graph& graph, std::uint64_t seed);
+
+/// Reads a safetensors file with torchvision's names and OIHW filters, in F32, F16, BF16 or F64. `num_batches_tracked`
+/// may be absent. Throws an InputError that names any tensor that is missing, extra, misshapen or not finite.
+ModelState load_state(const Graph& graph, const std::string& path);
+
+/// Writes, atomically, a safetensors file that PyTorch loads with strict=True.
+void save_state(const Graph& graph, const ModelState& state, const std::string& path);
+
+}  // namespace lockstep
