@@ -12,6 +12,8 @@ include(cmake/targets.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)
+add_subdirectory(server)
+add_subdirectory(allreduce)
 add_subdirectory(worker)
 add_subdirectory(experiments)
 if(LOCKSTEP_TESTS)

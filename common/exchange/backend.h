@@ -1,0 +1,44 @@
+#pragma once
+
+#include "common/exchange/exchange.h"
+#include "common/schedule/schedule.h"
+
+namespace lockstep {
+
+/// A way to exchange gradients, as the program knows it before anything runs.
+struct Backend {
+  std::string name;
+  std::string summary;
+  std::vector<Setting> settings;  ///< besides the universal ones
+
+  /// Called on every rank at the same time.
+  std::function<std::unique_ptr<Exchange>(const ExchangeContext&)> create;
+
+  // The rest is optional.
+
+  /// Why it cannot run on this machine, or nothing if it can.
+  std::function<std::string()> obstacle;
+  /// Throws an InputError if it cannot run with these settings, on this cluster, for an arena of that many bytes.
+  std::function<void(const Settings&, const Cluster&, std::size_t)> check;
+  /// How many ranks it needs besides the workers.
+  std::function<int(const Settings&, const Cluster&)> dedicated_ranks;
+  /// What it sends. It is verified before anything runs.
+  std::function<void(Schedule&, const Cluster&, const Settings&)> schedule;
+
+  /// Whether it can use a 16-bit wire.
+  bool narrows = false;
+  /// Off only for a control, whose replicas go their own ways.
+  bool synchronises = true;
+  /// Whether it needs every worker to have a GPU of its own.
+  bool needs_gpus = false;
+
+  [[nodiscard]] int ranks(const Settings& chosen, const Cluster& cluster) const {
+    return cluster.workers + (dedicated_ranks ? dedicated_ranks(chosen, cluster) : 0);
+  }
+  /// Its schedule with these settings, which must outlive the result.
+  [[nodiscard]] Topology topology(const Settings& chosen) const {
+    return [this, &chosen](Schedule& sink, const Cluster& cluster) { schedule(sink, cluster, chosen); };
+  }
+};
+
+}  // namespace lockstep

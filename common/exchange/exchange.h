@@ -1,0 +1,57 @@
+#pragma once
+
+#include "common/device/device.h"
+#include "common/exchange/bucket.h"
+#include "common/exchange/meter.h"
+#include "common/exchange/settings.h"
+#include "common/group/group.h"
+#include "common/optimizer/optimizer.h"
+
+namespace lockstep {
+
+/// Takes gradients and gives back updated weights. It is all that the training loop knows of a backend.
+///
+/// In each step every rank submits every bucket in order, and then finishes; a dedicated server does so at once.
+/// Unless the trial failed, all ranks finish their last step before any destroys its Exchange.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  /// Never blocks. The backend owns the bucket's gradients and weights from `ready` until finish() returns.
+  virtual void submit(Step step, const Bucket& bucket, const Event& ready) = 0;
+  /// Returns with the same new weights on every worker, or throws.
+  virtual void finish(Step step, Deadline deadline) = 0;
+  /// Makes finish() throw soon, now or later. From any thread.
+  virtual void abort() noexcept {}
+};
+
+/// Device memory, in backward order. The two may be one.
+struct Arenas {
+  Buffer<float> weights;  ///< initialised, alike on every rank, before the Exchange is made
+  Buffer<float> gradients;
+
+  /// For a backend that needs gradients in memory of its own. Only while it is being made.
+  void supply_gradients(const Buffer<float>& memory) {
+    if (weights.data() == gradients.data()) weights = memory;
+    gradients = memory;
+  }
+};
+
+/// What a backend is made from. Everything here outlives the Exchange.
+struct ExchangeContext {
+  Group& group;  ///< only while the Exchange is being made
+  Cluster cluster;
+  const Settings& settings;
+  Device& device;
+  Arenas& arenas;
+  std::span<const Bucket> buckets;
+  UpdateRule rule;
+  Meter& meter;
+  Seconds timeout;  ///< for any one wait
+
+  [[nodiscard]] Rank rank() const { return group.rank(); }
+  [[nodiscard]] bool is_worker() const { return rank() < cluster.workers; }
+  [[nodiscard]] Deadline deadline() const { return deadline_in(timeout); }
+};
+
+}  // namespace lockstep

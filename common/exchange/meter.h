@@ -1,0 +1,35 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <vector>
+
+#include "common/base/time.h"
+#include "common/exchange/bucket.h"
+#include "common/group/cluster.h"
+
+namespace lockstep {
+
+/// What is observed of an exchange. Any thread may report to it.
+class Meter {
+ public:
+  Meter(int ranks, std::size_t buckets) : bytes_sent_(ranks), landed_at_(buckets) {}
+
+  /// For transports alone: a backend never claims bytes.
+  void count_sent(Rank peer, std::size_t bytes) { bytes_sent_[peer] += bytes; }
+  [[nodiscard]] std::uint64_t bytes_sent_to(Rank peer) const { return bytes_sent_[peer]; }
+
+  /// The bucket's new weights are in place. A bucket that is never reported counts as in flight until finish() returns.
+  void landed(const Bucket& bucket) { landed_at_[bucket.index] = Clock::now().time_since_epoch().count(); }
+  /// When that was reported, if it was since the last call.
+  std::optional<TimePoint> take_landing(const Bucket& bucket) {
+    const Clock::duration since_epoch(landed_at_[bucket.index].exchange(0));
+    return since_epoch.count() == 0 ? std::nullopt : std::optional(TimePoint(since_epoch));
+  }
+
+ private:
+  std::vector<std::atomic<std::uint64_t>> bytes_sent_;
+  std::vector<std::atomic<Clock::rep>> landed_at_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,122 @@
+#include "common/exchange/reducer.h"
+
+#include <deque>
+#include <thread>
+
+#include "common/base/units.h"
+#include "common/exchange/landings.h"
+#include "common/staging/staging.h"
+
+namespace lockstep {
+namespace {
+
+/// The most that is staged at once, so that pinned memory does not grow with the model.
+constexpr std::size_t kStagedElements = 16 * kMiB / sizeof(float);
+
+class ReducerExchange final : public Exchange {
+ public:
+  ReducerExchange(const ExchangeContext& context, std::unique_ptr<Reducer> reducer)
+      : arenas_(context.arenas),
+        timeout_(context.timeout),
+        reducer_(std::move(reducer)),
+        scale_(reducer_->averages() ? 1 : 1.0F / context.cluster.workers),
+        landings_(context),
+        optimizer_(context.device, context.rule, arenas_.weights.size(), context.deadline()) {
+    if (!reducer_->works_on_device() && !context.device.shares_host_memory()) {
+      staging_.emplace(context.device, std::min(kStagedElements, arenas_.weights.size()), 2);
+    }
+    stream_ = context.device.make_stream();
+    thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+  }
+
+  ~ReducerExchange() override { reducer_->abort(); }
+
+  void submit(Step /*step*/, const Bucket& bucket, const Event& ready) override {
+    const std::lock_guard lock(mutex_);
+    queue_.push_back({bucket, &ready});
+    submitted_.notify_one();
+  }
+
+  void finish(Step /*step*/, Deadline deadline) override { landings_.wait(deadline); }
+
+  void abort() noexcept override {
+    landings_.abort();
+    reducer_->abort();
+  }
+
+ private:
+  struct Submission {
+    Bucket bucket;
+    const Event* ready;
+  };
+
+  void run(const std::stop_token& stop) {
+    try {
+      std::unique_lock lock(mutex_);
+      while (submitted_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
+        const Submission next = queue_.front();
+        queue_.pop_front();
+        lock.unlock();
+        exchange(next);
+        lock.lock();
+      }
+    } catch (...) {
+      landings_.fail(std::current_exception());
+    }
+  }
+
+  void exchange(const Submission& submission) {
+    const Range range = submission.bucket.range;
+    stream_->wait(*submission.ready);
+    for (const Range piece : cut_evenly(range, staging_ ? kStagedElements : range.count)) sum(piece);
+    optimizer_.apply(*stream_, range.of(arenas_.weights), range.of(arenas_.gradients), scale_, range.offset);
+    stream_->enqueue([this, bucket = submission.bucket] { landings_.land(bucket); });
+  }
+
+  void sum(Range range) {
+    const std::span<float> values = range.of(arenas_.gradients);
+    const Buffer<float> view = staging_ ? staging_->to_host(*stream_, values) : Buffer<float>(values);
+    if (!reducer_->works_on_device()) stream_->synchronize(deadline_in(timeout_));
+    reducer_->sum({view.span(), range}, *stream_, deadline_in(timeout_));
+    if (staging_) staging_->to_device(*stream_, values, view);
+  }
+
+  Arenas& arenas_;
+  Seconds timeout_;
+  std::unique_ptr<Reducer> reducer_;
+  float scale_;
+  Landings landings_;
+  Optimizer optimizer_;
+  std::optional<Staging> staging_;
+  std::unique_ptr<Stream> stream_;
+  std::mutex mutex_;
+  std::condition_variable_any submitted_;
+  std::deque<Submission> queue_;
+  std::jthread thread_;
+};
+
+class NoReducer final : public Reducer {
+ public:
+  void sum(const View& /*view*/, Stream& /*stream*/, Deadline /*deadline*/) override {}
+  void abort() noexcept override {}
+  [[nodiscard]] bool works_on_device() const override { return true; }
+  [[nodiscard]] bool averages() const override { return true; }
+};
+
+}  // namespace
+
+Backend reducer_backend(const std::string& name, const std::string& summary, const ReducerFactory& make) {
+  return {.name = name, .summary = summary, .create = [make](const ExchangeContext& context) {
+            return std::make_unique<ReducerExchange>(context, make(context));
+          }};
+}
+
+Backend none_backend() {
+  Backend backend = reducer_backend("none", "no exchange: the control, and the upper bound",
+                                    [](const ExchangeContext& /*context*/) { return std::make_unique<NoReducer>(); });
+  backend.narrows = true;  // so that --wire can apply to every arm
+  backend.synchronises = false;
+  return backend;
+}
+
+}  // namespace lockstep

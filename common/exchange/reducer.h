@@ -1,0 +1,37 @@
+#pragma once
+
+#include "common/exchange/backend.h"
+
+namespace lockstep {
+
+/// An all-reduce from elsewhere. It gets a communication thread, staging and the update for nothing.
+class Reducer {
+ public:
+  struct View {
+    std::span<float> values;  ///< never empty
+    Range range;              ///< of the gradient arena
+  };
+
+  virtual ~Reducer() = default;
+
+  /// Replaces the values with their sum over all workers, the same bits on each. Every worker makes the same calls in
+  /// the same order, from one thread. Throws a PeerError at the deadline.
+  virtual void sum(const View& view, Stream& stream, Deadline deadline) = 0;
+  /// Makes sum() throw soon, now or later. From any thread, any number of times, and always before destruction.
+  virtual void abort() noexcept = 0;
+
+  /// If so, the view is device memory, and is ready in the order of `stream`, where sum() may queue its work.
+  /// If not, it is host memory and is ready at once, and sum() returns when it is done.
+  [[nodiscard]] virtual bool works_on_device() const { return false; }
+  /// Whether sum() leaves the mean instead, as it must on a 16-bit wire.
+  [[nodiscard]] virtual bool averages() const { return false; }
+};
+
+using ReducerFactory = std::function<std::unique_ptr<Reducer>(const ExchangeContext&)>;
+
+Backend reducer_backend(const std::string& name, const std::string& summary, const ReducerFactory& make);
+
+/// No exchange: each worker applies its own gradient, by the same thread and optimizer as any Reducer's.
+Backend none_backend();
+
+}  // namespace lockstep

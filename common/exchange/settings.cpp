@@ -1,0 +1,48 @@
+#include "common/exchange/settings.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+namespace lockstep {
+
+Setting Setting::choice(const std::string& name, const std::string& fallback, const std::vector<std::string>& choices,
+                        const std::string& help) {
+  return {name, fallback, join(choices, "|"), help, [name, choices](const std::string& typed) {
+            const auto chosen = std::ranges::find(choices, lower_case(trim(typed)));
+            if (chosen == choices.end()) throw InputError(unknown_name(name, typed, choices));
+            return *chosen;
+          }};
+}
+
+Setting Setting::size(const std::string& name, const std::string& fallback, std::size_t least, std::size_t most,
+                      const std::string& help) {
+  return {name, fallback, "SIZE", help, [=](const std::string& typed) {
+            const std::size_t bytes = parse_bytes(name, typed);
+            if (bytes < least || bytes > most) {
+              throw InputError(fmt::format("{} must be from {} to {}, not {}", name, format_bytes(least),
+                                           format_bytes(most), in_quotes(typed)));
+            }
+            return std::string(trim(typed));
+          }};
+}
+
+std::vector<Setting> universal_settings() {
+  return {Setting::size("bucket", "25MiB", kKiB, 1024 * kGiB, "how much gradient is released at a time"),
+          Setting::choice("overlap", "on", {"on", "off"}, "exchange buckets while backward still runs"),
+          Setting::choice("wire", "fp32", {"fp32", "fp16", "bf16"}, "the number format in which tensors travel")};
+}
+
+const std::string& Settings::operator[](const std::string& name) const {
+  const auto found = values.find(name);
+  if (found == values.end()) throw RunError("the backend reads the setting " + in_quotes(name) + " without declaring it");
+  return found->second;
+}
+
+std::size_t Settings::bytes(const std::string& name) const { return parse_bytes(name, (*this)[name]); }
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/wire/wire.h"
+
+namespace lockstep {
+
+/// One thing that an arm can set, as in `ring:transport=zmq`.
+struct Setting {
+  std::string name;
+  std::string fallback;
+  std::string values;  ///< what may be typed, for people: "tcp|zmq", "SIZE"
+  std::string help;
+  /// The value in its standard spelling. Throws an InputError if it is not allowed. If empty, anything goes.
+  std::function<std::string(const std::string& typed)> normalise;
+
+  static Setting choice(const std::string& name, const std::string& fallback, const std::vector<std::string>& choices,
+                        const std::string& help);
+  static Setting size(const std::string& name, const std::string& fallback, std::size_t least, std::size_t most,
+                      const std::string& help);
+};
+
+/// `bucket`, `overlap` and `wire`, which every arm has.
+std::vector<Setting> universal_settings();
+
+/// The checked value of each of an arm's settings.
+struct Settings {
+  std::map<std::string, std::string> values;
+
+  const std::string& operator[](const std::string& name) const;
+  [[nodiscard]] std::size_t bytes(const std::string& name) const;
+
+  [[nodiscard]] Wire wire() const { return wire_named((*this)["wire"]); }
+  [[nodiscard]] bool overlap() const { return (*this)["overlap"] == "on"; }
+};
+
+}  // namespace lockstep

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/schedule/schedule.h"
+#include "common/wire/wire.h"
+
+namespace lockstep {
+
+/// Proves by symbolic sums that every worker ends with every worker's contribution exactly once in every chunk, and
+/// that all of them added and rounded in the same order, so that replicas are bit-identical. Ranks from
+/// `cluster.workers` up to `ranks` start with nothing and need nothing. Throws an InputError that names the rank, the
+/// chunk and the contribution.
+void verify(const Topology& topology, const Cluster& cluster, int ranks, Wire wire);
+
+}  // namespace lockstep

@@ -1,0 +1,82 @@
+#include "common/transport/channel.h"
+
+#include <endian.h>
+
+#include "common/base/error.h"
+#include "common/base/units.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t kLongestGreeting = 64 * kKiB;
+constexpr std::size_t kMostWaiting = 512;
+
+void await(const Descriptor& socket, short event, Deadline deadline) {
+  pollfd watched{socket.get(), event, 0};
+  if (!wait_for_any({&watched, 1}, deadline)) throw PeerError("timed out");
+}
+
+}  // namespace
+
+void Channel::send(const std::string& message, Deadline deadline) {
+  const std::uint32_t length = htole32(message.size());
+  std::span<const std::byte> head = std::as_bytes(std::span(&length, 1));
+  std::span<const std::byte> body = std::as_bytes(std::span(message));
+  while (true) {
+    const std::size_t written = write_some(socket_, head, body);
+    const std::size_t of_head = std::min(written, head.size());
+    head = head.subspan(of_head);
+    body = body.subspan(written - of_head);
+    if (head.empty() && body.empty()) return;
+    await(socket_, POLLOUT, deadline);
+  }
+}
+
+std::optional<std::string> Channel::try_receive(std::size_t limit) {
+  if (received_ < sizeof length_) {
+    received_ += read_some(socket_, std::as_writable_bytes(std::span(&length_, 1)).subspan(received_));
+    if (received_ < sizeof length_) return std::nullopt;
+    if (le32toh(length_) > limit) throw PeerError("a message is longer than " + format_bytes(limit));
+    message_.resize(le32toh(length_));
+  }
+  received_ += read_some(socket_, std::as_writable_bytes(std::span(message_)).subspan(received_ - sizeof length_));
+  if (received_ < sizeof length_ + message_.size()) return std::nullopt;
+  received_ = 0;
+  return std::exchange(message_, {});
+}
+
+std::string Channel::receive(std::size_t limit, Deadline deadline) {
+  while (true) {
+    if (auto message = try_receive(limit)) return std::move(*message);
+    await(socket_, POLLIN, deadline);
+  }
+}
+
+void Lobby::watch(std::vector<pollfd>& watched) const {
+  watched.push_back({listener_.get(), POLLIN, 0});
+  for (const Channel& channel : waiting_) watched.push_back({channel.socket().get(), POLLIN, 0});
+}
+
+std::vector<Lobby::Arrival> Lobby::arrivals() {
+  if (waiting_.size() >= kMostWaiting) waiting_.erase(waiting_.begin());  // the longest silent makes room
+  while (waiting_.size() < kMostWaiting) {
+    Descriptor socket = accept_from(listener_);
+    if (!socket) break;
+    waiting_.emplace_back(std::move(socket));
+  }
+  std::vector<Arrival> arrived;
+  for (Channel& channel : std::exchange(waiting_, {})) {
+    try {
+      if (auto greeting = channel.try_receive(kLongestGreeting)) {
+        arrived.push_back({std::move(channel), std::move(*greeting)});
+      } else {
+        waiting_.push_back(std::move(channel));
+      }
+    } catch (const PeerError&) {
+      continue;  // a stranger, and dropped
+    }
+  }
+  return arrived;
+}
+
+}  // namespace lockstep

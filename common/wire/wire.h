@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace lockstep {
+
+/// The number format in which tensors travel.
+enum class Wire { fp32, fp16, bf16 };
+
+Wire wire_named(std::string_view name);
+
+constexpr std::size_t element_bytes(Wire wire) { return wire == Wire::fp32 ? 4 : 2; }
+
+/// `factor` times `from` in a 16-bit format, rounded to nearest with ties to even.
+void narrow(Wire wire, std::span<std::uint16_t> to, std::span<const float> from, float factor = 1);
+/// Exact.
+void widen(Wire wire, std::span<float> to, std::span<const std::uint16_t> from);
+
+/// What `value` is after a journey on any wire.
+float round_to(Wire wire, float value);
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#include "server/backend.h"
+
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "server/layout.h"
+#include "server/node.h"
+
+namespace lockstep {
+namespace {
+
+std::vector<Setting> all_settings() {
+  std::vector<Setting> settings = ps::layout_settings();
+  settings.push_back(Setting::choice("phases", "pipelined", {"pipelined", "serial"},
+                                     "whether the in-host part overlaps the network part"));
+  std::ranges::copy(protocol_settings("zmq"), std::back_inserter(settings));
+  settings.push_back(Setting::size("window", "4MiB", 64, kGiB,
+                                   "a worker's unanswered pushes; at least two segments for each server"));
+  return settings;
+}
+
+void check(const Settings& settings, const Cluster& /*cluster*/, std::size_t /*arena_bytes*/) {
+  if (settings["phases"] == "serial" && settings["aggregate"] != "host") {
+    throw InputError("phases=serial needs aggregate=host, since otherwise there is no in-host phase");
+  }
+}
+
+}  // namespace
+
+Backend parameter_server_backend() {
+  return {
+      .name = "ps",
+      .summary = "parameter server; by default one, on worker 0's device, over ZeroMQ",
+      .settings = all_settings(),
+      .create =
+          [](const ExchangeContext& context) {
+            return run_protocol(context, [&](Port& port) { return ps::make_node(context, port); });
+          },
+      .check = check,
+      .dedicated_ranks = [](const Settings& settings,
+                            const Cluster& cluster) { return ps::Layout(settings, cluster).dedicated_servers(); },
+      .schedule = [](Schedule& sink, const Cluster& cluster,
+                     const Settings& settings) { ps::Layout(settings, cluster).publish(sink); },
+      .narrows = true,
+  };
+}
+
+}  // namespace lockstep

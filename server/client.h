@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "server/shard_map.h"
+
+namespace lockstep::ps {
+
+/// Decides when a rank pushes which segment: to each parent in order, with only a window of them unanswered. That
+/// bounds a server's memory, and the earliest unanswered segment is always pushed by everyone, so none can deadlock.
+class Client {
+ public:
+  /// `window` is in segments, and is divided among the parents.
+  Client(const std::vector<Duty>& duties, std::size_t window);
+
+  /// Lifts the window to this parent.
+  void unbound(Rank parent) { lanes_.at(parent).credit = ready_.size(); }
+
+  /// The segment's gradient, or this host's sum of it, is complete.
+  void offer(const Duty& duty) { ready_[duty.index] = true; }
+  void answered(const Duty& duty) { ++lanes_.at(*duty.parent).credit; }
+
+  /// Pushes everything that is due and `allowed`.
+  void pump(const std::function<bool(const Duty&)>& allowed, const std::function<void(const Duty&)>& push);
+
+ private:
+  struct Lane {
+    std::vector<const Duty*> duties;
+    std::size_t next = 0;
+    std::size_t credit = 0;
+  };
+
+  std::map<Rank, Lane> lanes_;
+  std::vector<bool> ready_;
+};
+
+}  // namespace lockstep::ps

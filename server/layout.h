@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "common/exchange/settings.h"
+#include "common/schedule/schedule.h"
+
+namespace lockstep::ps {
+
+/// `servers`, `placement` and `aggregate`, which a Layout reads.
+std::vector<Setting> layout_settings();
+
+/// Where the servers are, what share of the bytes each takes, and the way from each worker to them.
+///
+/// The gradient is split into chunks, and each chunk has a tree. Its root is the server. Workers are its children; or,
+/// where hosts sum first, one worker on each host is, and relays for the others there. Gradients are summed on the way
+/// up, and new weights come back down.
+class Layout {
+ public:
+  Layout(const Settings& settings, const Cluster& cluster);
+
+  [[nodiscard]] const Cluster& cluster() const { return cluster_; }
+  [[nodiscard]] int dedicated_servers() const { return dedicated_; }
+  [[nodiscard]] const Partition& chunks() const { return chunks_; }
+
+  [[nodiscard]] Rank server(Chunk chunk) const { return servers_[chunk / turns_]; }
+  /// None for the server, and for a dedicated server of other chunks.
+  [[nodiscard]] std::optional<Rank> parent(Chunk chunk, Rank rank) const;
+  /// In the order in which they are summed.
+  [[nodiscard]] std::vector<Rank> children(Chunk chunk, Rank rank) const;
+
+  /// The same traffic as a schedule.
+  void publish(Schedule& schedule) const;
+
+ private:
+  Cluster cluster_;
+  bool aggregates_;
+  int turns_;  ///< chunks a server, so that a host's workers can take turns to relay
+  int dedicated_ = 0;
+  std::vector<Rank> servers_;
+  std::vector<double> shares_;  ///< by chunk
+  Partition chunks_;
+};
+
+}  // namespace lockstep::ps

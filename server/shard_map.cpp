@@ -1,0 +1,36 @@
+#include "server/shard_map.h"
+
+#include <map>
+
+namespace lockstep::ps {
+
+std::vector<Segment> map_shards(const Partition& chunks, std::span<const Bucket> buckets, std::size_t segment_elements) {
+  std::vector<Segment> segments;
+  for (const Bucket& bucket : buckets) {
+    std::multimap<double, Segment> by_progress;
+    for (Chunk chunk = 0; chunk < chunks.parts(); ++chunk) {
+      const std::vector<Range> pieces = cut_evenly(chunks.part(bucket.range, chunk), segment_elements);
+      for (std::size_t i = 0; i < pieces.size(); ++i) {
+        const double progress = static_cast<double>(i) / static_cast<double>(pieces.size());
+        by_progress.emplace(progress, Segment{0, bucket.index, chunk, pieces[i]});
+      }
+    }
+    for (auto& entry : by_progress) {
+      entry.second.index = segments.size();
+      segments.push_back(entry.second);
+    }
+  }
+  return segments;
+}
+
+std::vector<Duty> duties_of(Rank rank, const Layout& layout, const std::vector<Segment>& segments) {
+  std::vector<Duty> duties;
+  duties.reserve(segments.size());
+  for (const Segment& segment : segments) {
+    duties.push_back({segment, layout.parent(segment.chunk, rank), layout.children(segment.chunk, rank),
+                      layout.server(segment.chunk) == rank});
+  }
+  return duties;
+}
+
+}  // namespace lockstep::ps

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "server/layout.h"
+
+namespace lockstep::ps {
+
+/// What one message carries.
+struct Segment {
+  std::uint32_t index;
+  std::size_t bucket;
+  Chunk chunk;
+  Range range;
+};
+
+/// Shares every bucket out among the chunks by bytes, whatever tensors it holds, and cuts the shares into segments.
+/// They come in the order of sending, which visits all servers at the pace of their shares.
+std::vector<Segment> map_shards(const Partition& chunks, std::span<const Bucket> buckets, std::size_t segment_elements);
+
+/// A segment, with one rank's place in its tree.
+struct Duty : Segment {
+  std::optional<Rank> parent;
+  std::vector<Rank> children;
+  bool serves;
+};
+
+/// One for each segment. A dedicated server has neither parent nor children in the segments of others.
+std::vector<Duty> duties_of(Rank rank, const Layout& layout, const std::vector<Segment>& segments);
+
+}  // namespace lockstep::ps
