@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include <stdexcept>
 #include <utility>
 
@@ -42,7 +43,12 @@ int GraphBuilder::linear(std::string name, int from, int features) {
 
 Graph GraphBuilder::finish(int logits) && {
   if (shape(logits).pixels() != 1) throw std::logic_error("the loss takes one score for each class");
-  for (int node = add({Operation::loss, "loss", {logits}}); node > kInput; --node) add_parameters(node);
+  std::set<int> read{add({Operation::loss, "loss", {logits}})};
+  for (int node = graph_.loss_node(); node > kInput; --node) {
+    if (!read.contains(node)) throw std::logic_error("nothing reads " + graph_.nodes[node].name);
+    read.insert(graph_.nodes[node].inputs.begin(), graph_.nodes[node].inputs.end());
+    add_parameters(node);
+  }
   return std::move(graph_);
 }
 

@@ -1,0 +1,139 @@
+#include "worker/engine/onednn/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "worker/engine/onednn/kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "common/device/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::HWY_NAMESPACE {
+
+using onednn::kernels::Normalisation;
+using onednn::kernels::NormalisedGradient;
+
+/// Calls `body(tag, index, channel)` over whole rows.
+template <class Body>
+HWY_INLINE void for_each_in_rows(Range rows, std::size_t channels, const Body& body) {
+  for (std::size_t start = rows.offset * channels; start < rows.end() * channels; start += channels) {
+    for_each_vector(channels, [&](auto d, std::size_t c) HWY_ATTR { body(d, start + c, c); });
+  }
+}
+
+template <class D>
+HWY_INLINE void add_to(float* total, D d, hn::Vec<D> value) {
+  hn::StoreU(hn::Add(hn::LoadU(d, total), value), d, total);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> centred(const Normalisation& of, D d, std::size_t i, std::size_t c) {
+  return hn::Sub(hn::LoadU(d, of.x + i), hn::LoadU(d, of.mean + c));
+}
+
+// Forward and backward share this, so that they agree to the bit on where ReLU cuts.
+template <class D>
+HWY_INLINE hn::Vec<D> affine(const Normalisation& of, D d, hn::Vec<D> centred_x, std::size_t c) {
+  return hn::MulAdd(centred_x, hn::LoadU(d, of.scale + c), hn::LoadU(d, of.bias + c));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> where_positive(D d, hn::Vec<D> test, hn::Vec<D> value) {
+  return hn::IfThenZeroElse(hn::Le(test, hn::Zero(d)), value);  // unlike Max, this lets NaN through to the loss
+}
+
+void sum_moments(Normalisation of, Range rows, const float* pivot, float* sums, float* squares) {
+  for_each_in_rows(rows, of.channels, [=](auto d, std::size_t i, std::size_t c) HWY_ATTR {
+    const auto shifted = hn::Sub(hn::LoadU(d, of.x + i), hn::LoadU(d, pivot + c));
+    add_to(sums + c, d, shifted);
+    add_to(squares + c, d, hn::Mul(shifted, shifted));
+  });
+}
+
+void normalise(Normalisation of, Range rows, float* y) {
+  for_each_in_rows(rows, of.channels, [=](auto d, std::size_t i, std::size_t c) HWY_ATTR {
+    auto value = affine(of, d, centred(of, d, i, c), c);
+    if (of.addend != nullptr) value = hn::Add(value, hn::LoadU(d, of.addend + i));
+    hn::StoreU(of.relu ? where_positive(d, value, value) : value, d, y + i);
+  });
+}
+
+void sum_gradients(Normalisation of, NormalisedGradient gradient, Range rows, float* sums, float* products) {
+  for_each_in_rows(rows, of.channels, [=](auto d, std::size_t i, std::size_t c) HWY_ATTR {
+    const auto x = centred(of, d, i, c);
+    auto g = hn::LoadU(d, gradient.dy + i);
+    if (gradient.more != nullptr) g = hn::Add(g, hn::LoadU(d, gradient.more + i));
+    if (of.relu) g = where_positive(d, of.addend != nullptr ? hn::LoadU(d, gradient.y + i) : affine(of, d, x, c), g);
+    if (of.addend != nullptr || gradient.more != nullptr) hn::StoreU(g, d, gradient.dy + i);
+    add_to(sums + c, d, g);
+    add_to(products + c, d, hn::Mul(g, x));
+  });
+}
+
+void input_gradient(Normalisation of, const float* dy, Range rows, const float* slope, const float* offset, float* dx) {
+  for_each_in_rows(rows, of.channels, [=](auto d, std::size_t i, std::size_t c) HWY_ATTR {
+    const auto x = centred(of, d, i, c);
+    auto g = hn::LoadU(d, dy + i);
+    if (of.relu && of.addend == nullptr) g = where_positive(d, affine(of, d, x, c), g);
+    const auto through_moments = hn::MulAdd(x, hn::LoadU(d, slope + c), hn::LoadU(d, offset + c));
+    hn::StoreU(hn::MulAdd(g, hn::LoadU(d, of.scale + c), through_moments), d, dx + i);
+  });
+}
+
+void keep_larger(const float* x, float tap, std::size_t count, float* best, float* winner) {
+  for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
+    const auto rival = hn::LoadU(d, x + i);
+    const auto holder = hn::LoadU(d, best + i);
+    const auto wins = hn::Or(hn::Gt(rival, holder), hn::IsNaN(rival));
+    hn::StoreU(hn::IfThenElse(wins, rival, holder), d, best + i);
+    hn::StoreU(hn::IfThenElse(wins, hn::Set(d, tap), hn::LoadU(d, winner + i)), d, winner + i);
+  });
+}
+
+void add_to_winner(const float* dy, const float* winner, float tap, std::size_t count, float* dx) {
+  for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
+    add_to(dx + i, d, hn::IfThenElseZero(hn::Eq(hn::LoadU(d, winner + i), hn::Set(d, tap)), hn::LoadU(d, dy + i)));
+  });
+}
+
+}  // namespace lockstep::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep {
+
+HWY_EXPORT(sum_moments);
+HWY_EXPORT(normalise);
+HWY_EXPORT(sum_gradients);
+HWY_EXPORT(input_gradient);
+HWY_EXPORT(keep_larger);
+HWY_EXPORT(add_to_winner);
+
+void onednn::kernels::sum_moments(const Normalisation& of, Range rows, const float* pivot, float* sums,
+                                  float* squares) {
+  HWY_DYNAMIC_DISPATCH(sum_moments)(of, rows, pivot, sums, squares);
+}
+
+void onednn::kernels::normalise(const Normalisation& of, Range rows, float* y) {
+  HWY_DYNAMIC_DISPATCH(normalise)(of, rows, y);
+}
+
+void onednn::kernels::sum_gradients(const Normalisation& of, const NormalisedGradient& gradient, Range rows,
+                                    float* sums, float* products) {
+  HWY_DYNAMIC_DISPATCH(sum_gradients)(of, gradient, rows, sums, products);
+}
+
+void onednn::kernels::input_gradient(const Normalisation& of, const float* dy, Range rows, const float* slope,
+                                     const float* offset, float* dx) {
+  HWY_DYNAMIC_DISPATCH(input_gradient)(of, dy, rows, slope, offset, dx);
+}
+
+void onednn::kernels::keep_larger(const float* x, float tap, std::size_t count, float* best, float* winner) {
+  HWY_DYNAMIC_DISPATCH(keep_larger)(x, tap, count, best, winner);
+}
+
+void onednn::kernels::add_to_winner(const float* dy, const float* winner, float tap, std::size_t count, float* dx) {
+  HWY_DYNAMIC_DISPATCH(add_to_winner)(dy, winner, tap, count, dx);
+}
+
+}  // namespace lockstep
+#endif

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+
+#include "worker/engine/engine.h"
+
+namespace lockstep::onednn {
+
+/// One node's work. When backward is called, the output's gradient has been summed into the first term, except for the
+/// last `terms_added_here()` terms.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+
+  virtual void forward() = 0;
+  virtual void backward() = 0;
+  /// Writes NodeMemory::recomputed.
+  virtual void recompute() {}
+  [[nodiscard]] virtual std::size_t terms_added_here() const { return 0; }
+
+  /// Layers run one at a time, so all share one scratch area, which is allocated once all have said what they need.
+  [[nodiscard]] virtual std::size_t scratch_bytes() const { return 0; }
+  virtual void use_scratch(std::byte* /*scratch*/) {}
+};
+
+/// A node with its tensors' addresses, which never change. One that the node does not have is null.
+struct Site {
+  const Node& node;
+  Shape input_shape;
+  int batch;
+  int threads;
+
+  const float* input;
+  const float* input_in_backward;
+  const float* addend;
+  float* output;
+  float* recomputed;
+  float* saved;
+
+  float* output_gradient;
+  const float* last_gradient_term;  ///< if there are several
+  float* input_gradient;
+
+  const float* weight;
+  const float* bias;
+  float* weight_gradient;
+  float* bias_gradient;
+  float* running_mean;
+  float* running_variance;
+};
+
+/// What the loss reads and writes outside the pool.
+struct LossTerminals {
+  const std::int32_t* const& labels;
+  float& loss;
+};
+
+std::unique_ptr<Layer> make_convolution(const Site& site);
+std::unique_ptr<Layer> make_batch_norm(const Site& site);
+std::unique_ptr<Layer> make_max_pool(const Site& site);
+std::unique_ptr<Layer> make_global_average_pool(const Site& site);
+std::unique_ptr<Layer> make_loss(const Site& site, LossTerminals terminals);
+
+/// Calls `body(part, range)` for each of `threads` parts of `count` items, in parallel. The parts do not depend on how
+/// many threads OpenMP grants, and so neither does any result.
+template <class Body>
+void in_parts(int threads, std::size_t count, const Body& body) {
+#pragma omp parallel for schedule(static) num_threads(threads)
+  for (int part = 0; part < threads; ++part) body(part, Range{0, count}.part(part, threads));
+}
+
+}  // namespace lockstep::onednn
