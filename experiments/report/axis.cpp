@@ -1,0 +1,87 @@
+#include "experiments/report/axis.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+namespace lockstep::svg {
+namespace {
+
+constexpr double kLeastTickGap = 24;
+constexpr std::string_view kGridColour = "#dfe3e8";
+
+/// The ticks from the last at or below the range to the first at or above it.
+std::vector<double> spanning(const std::vector<double>& ticks, Interval range) {
+  return {std::ranges::upper_bound(ticks, range.low) - 1, std::ranges::lower_bound(ticks, range.high) + 1};
+}
+
+}  // namespace
+
+Scale Scale::linear(Interval range, double from, double to) {
+  range.high = std::max(range.high, range.low + 0.01);
+  const double least_step = (range.high - range.low) * 1.3 * kLeastTickGap / std::abs(to - from);
+  const double decade = std::pow(10, std::floor(std::log10(least_step)));
+  const double step = decade * (least_step <= 2 * decade ? 2 : least_step <= 5 * decade ? 5 : 10);
+  std::vector<double> ticks;
+  for (auto i = std::llround(range.low / step) - 1; i <= std::llround(range.high / step) + 1; ++i) {
+    ticks.push_back(static_cast<double>(i) * step);
+  }
+  return {spanning(ticks, range), false, from, to};
+}
+
+Scale Scale::logarithmic(Interval range, double from, double to) {
+  range.high = std::max(range.high, 2 * range.low);
+  const double ticks_a_decade = std::abs(to - from) / std::log10(range.high / range.low) / kLeastTickGap;
+  const std::vector<double> multiples = ticks_a_decade >= 9     ? std::vector{1.0, 1.5, 2.0, 3.0, 5.0, 7.0}
+                                        : ticks_a_decade >= 3.3 ? std::vector{1.0, 2.0, 5.0}
+                                        : ticks_a_decade >= 2   ? std::vector{1.0, 3.0}
+                                                                : std::vector{1.0};
+  const auto stride = static_cast<int>(std::ceil(1 / ticks_a_decade));
+  std::vector<double> ticks;
+  for (int power = static_cast<int>(std::floor(std::log10(range.low))) - stride;
+       ticks.empty() || ticks.back() < range.high; power += stride) {
+    for (const double multiple : multiples) ticks.push_back(multiple * std::pow(10, power));
+  }
+  return {spanning(ticks, range), true, from, to};
+}
+
+double Scale::at(double value) const {
+  const double low = ticks_.front();
+  const double high = ticks_.back();
+  value = std::clamp(value, low, high);
+  return std::lerp(from_, to_,
+                   logarithmic_ ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low));
+}
+
+void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, std::string_view title) {
+  const bool left = side == Side::kLeft;
+  const double edge = left ? plot.left : plot.right;
+  const double outwards = left ? -1 : 1;
+  const Paint rule{.stroke = kMutedInk};
+  const Font font{.colour = kMutedInk, .anchor = left ? Anchor::kEnd : Anchor::kStart};
+  double widest = 0;
+  for (const double tick : scale.ticks()) {
+    const double y = scale.at(tick);
+    const std::string label = fmt::format("{}{:g}", tick < 0 ? "−" : "", std::abs(tick));
+    canvas.line({{plot.left, y}, {plot.right, y}}, {.stroke = kGridColour, .width = 0.8});
+    canvas.line({{edge, y}, {edge + 4 * outwards, y}}, rule);
+    canvas.text({edge + 8 * outwards, y}, label, font);
+    widest = std::max(widest, font.width_of(label));
+  }
+  canvas.line({{edge, plot.top}, {edge, plot.bottom}}, rule);
+  canvas.text({edge + (widest + 24) * outwards, plot.centre().y}, title,
+              {.size = 13, .anchor = Anchor::kMiddle, .upwards = true});
+}
+
+void draw_interval(Canvas& canvas, double x, Interval interval, const Scale& scale, double cap_width,
+                   const Paint& paint) {
+  canvas.line({{x, scale.at(interval.low)}, {x, scale.at(interval.high)}}, paint);
+  for (const auto& [end, inwards] : {std::pair{interval.low, -1}, std::pair{interval.high, 1}}) {
+    const double y = scale.at(end);
+    const double wings = y + (scale.covers(end) ? 0 : 6 * inwards);
+    canvas.line({{x - cap_width / 2, wings}, {x, y}, {x + cap_width / 2, wings}}, paint);
+  }
+}
+
+}  // namespace lockstep::svg

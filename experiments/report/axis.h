@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "experiments/report/svg.h"
+#include "experiments/stats/estimate.h"
+
+namespace lockstep::svg {
+
+/// Maps values to pixels. It widens its range to round numbers, and picks as many ticks as there is room for.
+class Scale {
+ public:
+  /// The low end of the range lies at the pixel `from`, and the high end at `to`.
+  static Scale linear(Interval range, double from, double to);
+  static Scale logarithmic(Interval range, double from, double to);
+
+  /// Values beyond the range stay at its ends.
+  [[nodiscard]] double at(double value) const;
+  [[nodiscard]] bool covers(double value) const { return value >= ticks_.front() && value <= ticks_.back(); }
+  [[nodiscard]] const std::vector<double>& ticks() const { return ticks_; }
+
+ private:
+  Scale(std::vector<double> ticks, bool logarithmic, double from, double to)
+      : ticks_(std::move(ticks)), logarithmic_(logarithmic), from_(from), to_(to) {}
+
+  std::vector<double> ticks_;
+  bool logarithmic_;
+  double from_;
+  double to_;
+};
+
+enum class Side { kLeft, kRight };
+
+/// The room that an axis needs beside its plot.
+inline constexpr double kAxisWidth = 66;
+
+/// Grid lines across `plot`, and beside it the axis with its labels and a title.
+void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, std::string_view title);
+
+/// A vertical interval. An end that lies beyond the scale gets an arrow in place of its cap.
+void draw_interval(Canvas& canvas, double x, Interval interval, const Scale& scale, double cap_width,
+                   const Paint& paint);
+
+}  // namespace lockstep::svg

@@ -1,0 +1,64 @@
+#include "experiments/report/chart.h"
+
+#include <map>
+
+#include <fmt/core.h>
+
+#include "common/base/text.h"
+#include "experiments/report/scaling_plot.h"
+#include "experiments/report/wording.h"
+
+namespace lockstep {
+namespace {
+
+constexpr double kMargin = 24;
+
+std::string explain_marks(const Summary& summary, const ScalingPlot& plot) {
+  std::string text = "Bars: the images a second of all workers together.";
+  if (plot.has_costs()) {
+    text +=
+        " Lines: communication cost, the time of a step less that of a run with no exchange at the same worker "
+        "count; noise can take it below zero.";
+  }
+  if (plot.has_intervals()) text += " Whiskers: 95% intervals over the repeats, with an arrow if they leave the axis.";
+  if (summary.one_worker_images_per_s) text += " Ideal scaling: N times the throughput of one worker with no exchange.";
+  return text;
+}
+
+/// A chart travels without its table, so it carries the warnings too.
+std::string list_warnings(const Summary& summary) {
+  std::map<std::string, std::set<std::uint32_t>> places;
+  for (const Summary::Row& row : summary.rows) {
+    for (const std::string& warning : row.warnings) places[warning].insert(row.workers);
+  }
+  std::vector<std::string> parts;
+  for (const auto& [warning, counts] : places) {
+    std::vector<std::string> numbers;
+    for (const std::uint32_t workers : counts) numbers.push_back(std::to_string(workers));
+    parts.push_back(fmt::format("{}{} at {} worker{}", warning,
+                                warning == "oversubscribed" ? " (more threads than cores)" : "", join(numbers, ", "),
+                                *counts.rbegin() == 1 ? "" : "s"));
+  }
+  return parts.empty() ? "" : "Warnings: " + join(parts, "; ") + ".";
+}
+
+}  // namespace
+
+std::string draw_chart(const Summary& summary) {
+  svg::Canvas canvas;
+  const ScalingPlot plot(canvas, summary);
+  const double width = plot.width();
+  const std::string verdict = state_verdict(summary);
+  svg::Font title{.size = 17, .bold = true};
+  if (title.wrap(verdict, width).size() > 2) title = {.size = 14};
+
+  double y = canvas.paragraph({kMargin, kMargin - 4}, width, verdict, title);
+  y = svg::draw_legend(canvas, {kMargin, y + 12}, width, plot.legend());
+  y = plot.draw({kMargin, y + 22}) + 10;
+  for (const std::string& text : {summary.conditions, explain_marks(summary, plot), list_warnings(summary)}) {
+    if (!text.empty()) y = canvas.paragraph({kMargin, y + 4}, width, text, {.size = 11.5, .colour = svg::kMutedInk});
+  }
+  return canvas.finish(width + 2 * kMargin, y + kMargin - 4, verdict, summary.conditions);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,117 @@
+#include "experiments/report/consistency.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <tuple>
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "proto/results.pb.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t kMostRows = 10000;
+constexpr double kShortestStepSeconds = 1e-9;
+constexpr double kLongestSeconds = 1e9;
+constexpr double kClockSlackSeconds = 1e-3;  // a device's events and the host's clock agree only so well
+
+void require(bool holds, const char* complaint) {
+  if (!holds) throw InputError(complaint);
+}
+
+bool is_time(double seconds) { return std::abs(seconds) < kLongestSeconds; }
+bool is_duration(double seconds) { return seconds >= 0 && is_time(seconds); }
+bool in_order(double first, double second) {
+  return is_time(first) && is_time(second) && first <= second + kClockSlackSeconds;
+}
+
+void check_experiment(const proto::Experiment& experiment) {
+  const auto& workers = experiment.workers();
+  require(!experiment.arms().empty(), "the experiment has no arms");
+  require(
+      !workers.empty() && workers[0] > 0 && std::ranges::adjacent_find(workers, std::greater_equal()) == workers.end(),
+      "the experiment's worker counts must be positive and ascending");
+  if (static_cast<std::size_t>(experiment.arms_size()) * workers.size() > kMostRows) {
+    throw InputError(fmt::format("the experiment has more than {} combinations of arm and worker count", kMostRows));
+  }
+  require(experiment.steps() > 0 && experiment.repeats() > 0, "the experiment needs timed steps and repeats");
+  require(experiment.work().batch() > 0 || experiment.work().global_batch() > 0, "the experiment has no batch");
+  require(std::ranges::count_if(experiment.arms(), &proto::Arm::control) <= 1, "the experiment has two controls");
+  std::set<std::string> names;
+  for (const proto::Arm& arm : experiment.arms()) {
+    if (!names.insert(printable(arm.name())).second) throw InputError("two arms are named " + in_quotes(arm.name()));
+  }
+}
+
+void check_steps(const proto::RankRecord& rank, std::uint64_t expected) {
+  if (static_cast<std::uint64_t>(rank.steps_size()) != expected) {
+    throw InputError(fmt::format("rank {} has {}, not {}", rank.rank(), counted(rank.steps_size(), "step"), expected));
+  }
+  double previous_end = rank.steps(0).start_s();
+  for (int index = 0; const proto::StepRecord& step : rank.steps()) {
+    const bool possible = in_order(previous_end, step.start_s()) && in_order(step.start_s(), step.input_end_s()) &&
+                          in_order(step.input_end_s(), step.backward_end_s()) &&
+                          in_order(step.backward_end_s(), step.end_s()) && is_duration(step.exchange_s()) &&
+                          step.end_s() - std::max(previous_end, step.start_s()) >= kShortestStepSeconds;
+    if (!possible) throw InputError(fmt::format("step {} of rank {} has impossible times", index, rank.rank()));
+    if (!std::isfinite(step.loss())) {
+      throw InputError(
+          fmt::format("it is marked OK, but the loss of step {} of rank {} is not finite", index, rank.rank()));
+    }
+    previous_end = step.end_s();
+    ++index;
+  }
+}
+
+void check_trial(const proto::Results& results, const proto::TrialResult& result) {
+  const proto::Experiment& experiment = results.experiment();
+  const proto::Trial& trial = result.trial();
+  const auto arm = std::ranges::find(experiment.arms(), trial.arm(), &proto::Arm::name);
+  require(arm != experiment.arms().end(), "the experiment has no such arm");
+  require(std::ranges::binary_search(experiment.workers(), trial.workers()) || (arm->control() && trial.workers() == 1),
+          "the experiment has no such worker count");
+  require(trial.repeat() < experiment.repeats(), "the experiment has no such repeat");
+  require(
+      proto::TrialResult::Status_IsValid(result.status()) && result.status() != proto::TrialResult::STATUS_UNSPECIFIED,
+      "its status must be OK, FAILED, WRONG or SKIPPED");
+  if (result.status() != proto::TrialResult::OK) return;
+
+  require(std::uint64_t{trial.batch()} * trial.workers() == global_batch_of(results, trial.workers()),
+          "its batch is not the experiment's");
+  require(is_duration(result.setup_s()), "its set-up time is impossible");
+  std::set<std::uint32_t> workers;
+  for (const proto::RankRecord& rank : result.ranks()) {
+    if (rank.rank() >= trial.workers()) continue;
+    require(workers.insert(rank.rank()).second, "a rank is recorded twice");
+    check_steps(rank, std::uint64_t{experiment.warmup()} + experiment.steps());
+  }
+  require(workers.size() == trial.workers(), "a worker's record is missing");
+}
+
+}  // namespace
+
+std::uint64_t global_batch_of(const proto::Results& results, std::uint32_t workers) {
+  const proto::Work& work = results.experiment().work();
+  return work.global_batch() > 0 ? work.global_batch() : std::uint64_t{work.batch()} * workers;
+}
+
+void require_consistent(const proto::Results& results) {
+  check_experiment(results.experiment());
+  std::set<std::tuple<std::string_view, std::uint32_t, std::uint32_t>> seen;
+  for (const proto::TrialResult& result : results.trials()) {
+    const proto::Trial& trial = result.trial();
+    try {
+      require(seen.emplace(trial.arm(), trial.workers(), trial.repeat()).second, "it is recorded twice");
+      check_trial(results, result);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("the trial with index {} ({} at {}): {}", trial.index(), in_quotes(trial.arm()),
+                                   counted(trial.workers(), "worker"), error.what()));
+    }
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,93 @@
+#include "experiments/report/csv.h"
+
+#include <fmt/core.h>
+
+#include "common/base/text.h"
+
+namespace lockstep {
+namespace {
+
+/// A line, each cell with the name of its column.
+using Record = std::vector<std::pair<std::string, std::string>>;
+
+std::string text(std::string_view words) {
+  // Spreadsheets run a cell that starts with one of these, quoted or not.
+  std::string cell = trim(words).find_first_of("=+-@") == 0 ? "'" : "";
+  for (const char letter : words) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell.find_first_of(",\"") == std::string::npos ? cell : '"' + cell + '"';
+}
+
+std::string number(std::optional<double> value) { return value ? fmt::format("{:.10g}", *value) : ""; }
+std::string low(const Estimate& estimate) { return estimate.interval ? number(estimate.interval->low) : ""; }
+std::string high(const Estimate& estimate) { return estimate.interval ? number(estimate.interval->high) : ""; }
+
+Record record_of(const Summary& summary, const Summary::Row& row) {
+  const Summary::Figures figures = row.figures.value_or(Summary::Figures());
+  const Estimate cost = figures.comm_cost_ms.value_or(Estimate());
+  const auto if_ok = [&](const std::string& cell) { return row.figures ? cell : ""; };
+  return {{"arm", text(row.arm)},
+          {"workers", std::to_string(row.workers)},
+          {"origin", text(summary.origin)},
+          {"status", text(name_of(row.status))},
+          {"images_per_s", if_ok(number(figures.images_per_s.value))},
+          {"images_per_s_low", low(figures.images_per_s)},
+          {"images_per_s_high", high(figures.images_per_s)},
+          {"step_ms", if_ok(number(figures.step_ms))},
+          {"step_p99_ms", if_ok(number(figures.step_p99_ms))},
+          {"efficiency", number(figures.efficiency)},
+          {"comm_cost_ms", figures.comm_cost_ms ? number(cost.value) : ""},
+          {"compute_ms", if_ok(number(figures.compute_ms))},
+          {"exposed_ms", if_ok(number(figures.exposed_ms))},
+          {"wait_ms", if_ok(number(figures.wait_ms))},
+          {"exchange_ms", if_ok(number(figures.exchange_ms))},
+          {"bytes", if_ok(std::to_string(figures.bytes))},
+          {"busiest_link_bytes", if_ok(std::to_string(figures.busiest_link_bytes))},
+          {"bound_ms", ""},  // needs a link's rate, which results do not hold
+          {"warnings", text(join({row.warnings.begin(), row.warnings.end()}, ";"))},
+          {"comm_cost_ms_low", low(cost)},
+          {"comm_cost_ms_high", high(cost)},
+          {"global_batch", if_ok(std::to_string(row.global_batch))},
+          {"dedicated_servers", if_ok(std::to_string(row.dedicated_servers))},
+          {"trials", if_ok(std::to_string(row.trials))},
+          {"setup_s", if_ok(number(figures.setup_s))},
+          {"lr", if_ok(number(summary.learning_rate))},
+          {"first_loss", if_ok(number(figures.first_loss))},
+          {"last_loss", if_ok(number(figures.last_loss))}};
+}
+
+Record record_of(const Summary::Pair& pair) {
+  return {{"arm", text(pair.arm)},
+          {"baseline", text(pair.baseline)},
+          {"workers", std::to_string(pair.workers)},
+          {"ratio", number(pair.ratio.value)},
+          {"low", low(pair.ratio)},
+          {"high", high(pair.ratio)},
+          {"verdict", text(name_of(pair.verdict))}};
+}
+
+std::string format_line(const Record& record, std::string Record::value_type::* part) {
+  std::vector<std::string> cells;
+  for (const auto& cell : record) cells.push_back(cell.*part);
+  return join(cells, ",") + "\n";
+}
+
+std::string header(const Record& record) { return format_line(record, &Record::value_type::first); }
+std::string line(const Record& record) { return format_line(record, &Record::value_type::second); }
+
+}  // namespace
+
+std::string format_results_csv(const Summary& summary) {
+  std::string csv = header(record_of(summary, {}));
+  for (const Summary::Row& row : summary.rows) {
+    if (row.requested) csv += line(record_of(summary, row));
+  }
+  return csv;
+}
+
+std::string format_pairs_csv(const Summary& summary) {
+  std::string csv = header(record_of({}));
+  for (const Summary::Pair& pair : summary.pairs) csv += line(record_of(pair));
+  return csv;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "experiments/report/summary.h"
+
+namespace lockstep {
+
+std::string format_results_csv(const Summary& summary);
+std::string format_pairs_csv(const Summary& summary);
+
+}  // namespace lockstep

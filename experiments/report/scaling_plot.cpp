@@ -1,0 +1,225 @@
+#include "experiments/report/scaling_plot.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "common/base/text.h"
+#include "experiments/report/wording.h"
+
+namespace lockstep {
+namespace {
+
+using svg::Anchor;
+using svg::Box;
+using svg::Point;
+
+constexpr double kLeastPlotWidth = 700;
+constexpr double kLeastGroupWidth = 44;
+constexpr double kLeastBarWidth = 12;
+constexpr double kMostBarWidth = 64;
+constexpr double kBarsShareOfGroup = 0.78;
+constexpr double kBarsHeight = 270;
+constexpr double kLinesHeight = 150;
+constexpr double kBandGap = 18;
+constexpr std::size_t kMostLinesWithIntervals = 4;
+
+constexpr std::string_view kShade = "#f6f3ec";
+constexpr std::string_view kShadeInk = "#7a5c1e";
+constexpr std::string_view kAlarmInk = "#b3261e";
+constexpr svg::Paint kIdealPaint{.stroke = svg::kInk, .width = 1.3, .dashes = "5 3"};
+constexpr svg::Font kValueFont{.size = 11, .anchor = Anchor::kMiddle};
+
+/// `range` grown to hold the estimates' intervals, but not beyond `limit`: those of two repeats would flatten all else.
+Interval with_intervals(Interval range, const std::vector<Estimate>& estimates, Interval limit) {
+  for (const Estimate& estimate : estimates) {
+    if (!estimate.interval) continue;
+    range.low = std::min(range.low, std::max(estimate.interval->low, limit.low));
+    range.high = std::max(range.high, std::min(estimate.interval->high, limit.high));
+  }
+  return range;
+}
+
+Interval range_of(const std::vector<Estimate>& estimates) {
+  const auto [least, most] = std::ranges::minmax(estimates, {}, &Estimate::value);
+  return {least.value, most.value};
+}
+
+}  // namespace
+
+ScalingPlot::ScalingPlot(svg::Canvas& canvas, const Summary& summary) : canvas_(canvas), summary_(summary) {
+  for (std::size_t arm = 0; arm < summary.arms.size(); ++arm) series_.emplace_back(canvas, arm);
+  for (const Summary::Row& row : summary.rows) {
+    if (!row.requested || !row.figures) continue;
+    throughputs_.push_back(row.figures->images_per_s);
+    if (row.figures->comm_cost_ms) costs_.push_back(*row.figures->comm_cost_ms);
+  }
+  const auto arms = static_cast<double>(std::max<std::size_t>(series_.size(), 1));
+  group_width_ = std::max({kLeastPlotWidth / static_cast<double>(summary.workers.size()), kLeastGroupWidth,
+                           arms * kLeastBarWidth / kBarsShareOfGroup});
+  bar_width_ = std::min(kMostBarWidth, group_width_ * kBarsShareOfGroup / arms);
+}
+
+double ScalingPlot::width() const {
+  return group_width_ * static_cast<double>(summary_.workers.size()) + 2 * svg::kAxisWidth;
+}
+
+bool ScalingPlot::has_intervals() const {
+  return std::ranges::any_of(throughputs_, [](const Estimate& estimate) { return estimate.interval.has_value(); });
+}
+
+std::vector<svg::LegendEntry> ScalingPlot::legend() const {
+  std::vector<svg::LegendEntry> entries;
+  for (std::size_t arm = 0; arm < series_.size(); ++arm) {
+    entries.push_back({summary_.arms[arm], has_costs() ? 56.0 : 18.0, [this, arm](const Box& key) {
+                         series_[arm].bar({key.left, key.top, key.left + 18, key.bottom});
+                         if (!has_costs()) return;
+                         series_[arm].line({{key.left + 24, key.centre().y}, {key.right, key.centre().y}});
+                         series_[arm].marker({key.right - 16, key.centre().y});
+                       }});
+  }
+  if (summary_.one_worker_images_per_s) {
+    entries.push_back({"ideal scaling", 29, [this](const Box& key) {
+                         canvas_.line({{key.left, key.centre().y}, {key.right, key.centre().y}}, kIdealPaint);
+                       }});
+  }
+  return entries;
+}
+
+double ScalingPlot::draw(Point corner) const {
+  const Box plot{corner.x + svg::kAxisWidth, corner.y, corner.x + width() - svg::kAxisWidth,
+                 corner.y + kBarsHeight + (has_costs() ? kBandGap + kLinesHeight : 60)};
+  shade_oversubscribed(plot);
+  if (has_costs()) draw_costs({plot.left, plot.top, plot.right, plot.top + kLinesHeight});
+  draw_throughputs({plot.left, has_costs() ? plot.bottom - kBarsHeight : plot.top, plot.right, plot.bottom});
+  canvas_.line({{plot.left, plot.bottom}, {plot.right, plot.bottom}}, {.stroke = svg::kInk});
+  const svg::Font font{.size = 13, .anchor = Anchor::kMiddle};
+  for (std::size_t group = 0; group < summary_.workers.size(); ++group) {
+    canvas_.text({group_box(plot, group).centre().x, plot.bottom + 14}, std::to_string(summary_.workers[group]), font);
+  }
+  canvas_.text({plot.centre().x, plot.bottom + 35}, "Workers", font);
+  return plot.bottom + 44;
+}
+
+const Summary::Row& ScalingPlot::row_at(std::size_t group, std::size_t arm) const {
+  return *summary_.find(summary_.arms[arm], summary_.workers[group]);
+}
+
+Box ScalingPlot::group_box(const Box& plot, std::size_t group) const {
+  const double left = plot.left + group_width_ * static_cast<double>(group);
+  return {left, plot.top, left + group_width_, plot.bottom};
+}
+
+Box ScalingPlot::bar_slot(const Box& plot, std::size_t group, std::size_t arm) const {
+  const double place = static_cast<double>(arm) - static_cast<double>(series_.size()) / 2;
+  const double left = group_box(plot, group).centre().x + place * bar_width_;
+  const double gap = bar_width_ / 24 + 0.7;
+  return {left + gap, plot.top, left + bar_width_ - gap, plot.bottom};
+}
+
+/// A logarithmic axis has no zero. It starts at half the lowest bar or less, so that small differences look small.
+Interval ScalingPlot::throughput_range() const {
+  std::vector<Estimate> shown = throughputs_;
+  if (const auto& ideal = summary_.one_worker_images_per_s) {
+    shown.push_back({*ideal * summary_.workers.front()});
+    shown.push_back({*ideal * summary_.workers.back()});
+  }
+  if (shown.empty()) return {1, 10};
+  const auto [low, high] = range_of(shown);
+  return with_intervals({low / 2, high * 1.02}, shown, {low / 2, high * 1.5});
+}
+
+void ScalingPlot::shade_oversubscribed(const Box& plot) const {
+  const auto shaded = [&](std::size_t group) {
+    return group < summary_.workers.size() && summary_.has_warning("oversubscribed", summary_.workers[group]);
+  };
+  for (std::size_t group = 0; group < summary_.workers.size(); ++group) {
+    if (!shaded(group)) continue;
+    const double left = group_box(plot, group).left;
+    while (shaded(group + 1)) ++group;
+    const Box band{left, plot.top - 19, group_box(plot, group).right, plot.bottom};
+    canvas_.box(band, {.fill = kShade});
+    canvas_.text({band.centre().x, plot.top - 10}, "oversubscribed",
+                 {.size = 11.5, .colour = kShadeInk, .anchor = Anchor::kMiddle});
+  }
+}
+
+void ScalingPlot::draw_throughputs(const Box& plot) const {
+  const auto scale = svg::Scale::logarithmic(throughput_range(), plot.bottom, plot.top);
+  svg::draw_axis(canvas_, plot, scale, svg::Side::kLeft, "Throughput (images/s, log scale)");
+  const bool labelled = std::ranges::all_of(throughputs_, [&](const Estimate& throughput) {
+    return kValueFont.width_of(format_figure(throughput.value)) + 8 < bar_width_ &&
+           scale.at(throughput.value) < plot.bottom - 21;
+  });
+  for (std::size_t group = 0; group < summary_.workers.size(); ++group) {
+    for (std::size_t arm = 0; arm < series_.size(); ++arm) {
+      draw_bar(bar_slot(plot, group, arm), scale, row_at(group, arm), series_[arm], labelled);
+    }
+    if (!summary_.one_worker_images_per_s || series_.empty()) continue;
+    const double y = scale.at(*summary_.one_worker_images_per_s * summary_.workers[group]);
+    const double middle = group_box(plot, group).centre().x;
+    const double reach = middle - bar_slot(plot, group, 0).left + std::min(group_width_ / 14, 12.0);
+    canvas_.line({{middle - reach, y}, {middle + reach, y}}, kIdealPaint);
+  }
+}
+
+void ScalingPlot::draw_bar(Box slot, const svg::Scale& scale, const Summary::Row& row, const svg::Series& series,
+                           bool labelled) const {
+  const double x = slot.centre().x;
+  if (!row.figures) {
+    const bool skipped = row.status == Summary::Status::kSkipped;
+    canvas_.text({x, slot.bottom - 6}, name_of(row.status),
+                 {.size = bar_width_ < 16 ? 10.0 : 12.0,
+                  .colour = skipped ? svg::kMutedInk : kAlarmInk,
+                  .bold = !skipped,
+                  .upwards = true});
+    return;
+  }
+  const Estimate& throughput = row.figures->images_per_s;
+  const std::string value = format_figure(throughput.value);
+  slot.top = scale.at(throughput.value);
+  series.bar(slot, fmt::format("{} at {}: {} images/s", row.arm, counted(row.workers, "worker"), value));
+  if (throughput.interval) {
+    svg::draw_interval(canvas_, x, *throughput.interval, scale, std::min(slot.width() * 0.6, 10.0),
+                       {.stroke = svg::kInk, .width = 1.2});
+  }
+  if (!labelled) return;
+  const double reach = kValueFont.width_of(value) / 2 + 2;
+  const Box plate{x - reach, slot.bottom - 21, x + reach, slot.bottom - 7};
+  canvas_.box(plate, {.fill = svg::kPaper});
+  canvas_.text(plate.centre(), value, kValueFont);
+}
+
+void ScalingPlot::draw_costs(const Box& plot) const {
+  const bool whiskers = series_.size() <= kMostLinesWithIntervals || bar_width_ >= 1.5 * kLeastBarWidth;
+  Interval range = range_of(costs_);
+  range = {std::min(range.low, 0.0), std::max(range.high, 0.0)};
+  const double room = (range.high - range.low) / 2;
+  if (whiskers) range = with_intervals(range, costs_, {range.low - room, range.high + room});
+  const auto scale = svg::Scale::linear(range, plot.bottom, plot.top);
+  svg::draw_axis(canvas_, plot, scale, svg::Side::kRight, "Communication cost (ms)");
+  canvas_.line({{plot.left, scale.at(0)}, {plot.right, scale.at(0)}}, {.stroke = svg::kMutedInk});
+
+  std::vector<std::pair<const svg::Series*, Point>> markers;  // drawn last, over all lines
+  for (std::size_t arm = 0; arm < series_.size(); ++arm) {
+    const svg::Series& series = series_[arm];
+    std::vector<Point> run;
+    for (std::size_t group = 0; group < summary_.workers.size(); ++group) {
+      const auto& figures = row_at(group, arm).figures;
+      if (!figures || !figures->comm_cost_ms) {  // the line breaks, rather than claim a value
+        series.line(std::exchange(run, {}));
+        continue;
+      }
+      const auto& [cost, interval] = *figures->comm_cost_ms;
+      run.push_back({bar_slot(plot, group, arm).centre().x, scale.at(cost)});
+      markers.emplace_back(&series, run.back());
+      if (whiskers && interval)
+        svg::draw_interval(canvas_, run.back().x, *interval, scale, 7, {.stroke = series.colour()});
+    }
+    series.line(run);
+  }
+  for (const auto& [series, point] : markers) series->marker(point);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "experiments/report/axis.h"
+#include "experiments/report/series.h"
+#include "experiments/report/summary.h"
+
+namespace lockstep {
+
+/// Throughput as bars on the left axis and communication cost as lines on the right one, grouped by worker count.
+/// The lines run in a band above the bars, each point over its own bar, so that neither hides the other.
+class ScalingPlot {
+ public:
+  ScalingPlot(svg::Canvas& canvas, const Summary& summary);
+
+  /// With its axes. It grows until every bar and label has room.
+  [[nodiscard]] double width() const;
+  [[nodiscard]] bool has_costs() const { return !costs_.empty(); }
+  [[nodiscard]] bool has_intervals() const;
+  [[nodiscard]] std::vector<svg::LegendEntry> legend() const;
+
+  /// Returns where it ends.
+  [[nodiscard]] double draw(svg::Point corner) const;
+
+ private:
+  [[nodiscard]] const Summary::Row& row_at(std::size_t group, std::size_t arm) const;
+  [[nodiscard]] svg::Box group_box(const svg::Box& plot, std::size_t group) const;
+  [[nodiscard]] svg::Box bar_slot(const svg::Box& plot, std::size_t group, std::size_t arm) const;
+  [[nodiscard]] Interval throughput_range() const;
+
+  void shade_oversubscribed(const svg::Box& plot) const;
+  void draw_throughputs(const svg::Box& plot) const;
+  void draw_bar(svg::Box slot, const svg::Scale& scale, const Summary::Row& row, const svg::Series& series,
+                bool labelled) const;
+  void draw_costs(const svg::Box& plot) const;
+
+  svg::Canvas& canvas_;
+  const Summary& summary_;
+  std::vector<svg::Series> series_;  // one for each arm
+  std::vector<Estimate> throughputs_;
+  std::vector<Estimate> costs_;
+  double group_width_;
+  double bar_width_;
+};
+
+}  // namespace lockstep

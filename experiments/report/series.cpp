@@ -1,0 +1,103 @@
+#include "experiments/report/series.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+namespace lockstep::svg {
+namespace {
+
+struct Look {
+  std::string_view colour;  // of lines and outlines
+  std::string_view tint;    // of bars
+  std::string_view dashes;
+  int corners;  // of the marker; 0 for a circle
+  double turn;  // of its first corner, in turns from the top
+  bool hollow;
+};
+
+// The hues are Okabe and Ito's for colour-blind readers; the light ones are darkened to hold as thin lines.
+constexpr std::array<Look, 8> kLooks{{{"#0067a3", "#5fa5d1", "", 0, 0, false},
+                                      {"#c55400", "#fbd9bc", "7 3", 4, 0.125, true},
+                                      {"#00805d", "#b5e3d4", "2 2.5", 3, 0, false},
+                                      {"#a8517f", "#efd3e3", "9 3 2 3", 4, 0, true},
+                                      {"#444444", "#a9a9a9", "", 3, 0.5, false},
+                                      {"#a87400", "#f9e7ae", "7 3", 0, 0, true},
+                                      {"#2b8cc4", "#d9eefb", "2 2.5", 4, 0.125, false},
+                                      {"#6f6a00", "#f7f3b5", "9 3 2 3", 3, 0, true}}};
+
+constexpr double kTile = 8;
+constexpr std::array<std::string_view, 8> kTextures{"",
+                                                    "M-1 1l2-2M0 8l8-8M7 9l2-2",
+                                                    "M1.3 2h1.4M5.3 6h1.4M2 1.3v1.4M6 5.3v1.4",
+                                                    "M-1 7l2 2M0 0l8 8M7-1l2 2",
+                                                    "M0 4h8",
+                                                    "M0 0l8 8M0 8l8-8",
+                                                    "M2 0v8M6 0v8",
+                                                    "M0 4h8M4 0v8"};
+
+const Look& look_of(std::size_t index) { return kLooks.at(index % kLooks.size()); }
+
+}  // namespace
+
+Series::Series(Canvas& canvas, std::size_t index) : canvas_(&canvas), index_(index) {
+  // Once the colours repeat, they come with other textures.
+  const std::string_view texture = kTextures.at((index + index / kLooks.size()) % kTextures.size());
+  const std::string_view tint = look_of(index).tint;
+  fill_ =
+      texture.empty() ? std::string(tint) : canvas.pattern(kTile, tint, texture, {.stroke = colour(), .width = 0.7});
+}
+
+std::string_view Series::colour() const { return look_of(index_).colour; }
+
+void Series::bar(const Box& box, std::string_view tooltip) const {
+  canvas_->box(box, {.fill = fill_, .stroke = colour()}, tooltip);
+}
+
+void Series::line(const std::vector<Point>& points) const {
+  if (points.size() > 1) canvas_->line(points, {.stroke = colour(), .width = 1.8, .dashes = look_of(index_).dashes});
+}
+
+void Series::marker(Point at) const {
+  const Look& look = look_of(index_);
+  const Paint paint{.fill = look.hollow ? kPaper : look.colour, .stroke = look.colour, .width = 1.6};
+  if (look.corners == 0) return canvas_->circle(at, 3.7, paint);
+  constexpr double kRadius = 4.7;
+  std::vector<Point> corners;
+  for (int corner = 0; corner < look.corners; ++corner) {
+    const double angle = 2 * std::numbers::pi * (look.turn + static_cast<double>(corner) / look.corners);
+    corners.push_back({at.x + kRadius * std::sin(angle), at.y - kRadius * std::cos(angle)});
+  }
+  canvas_->polygon(corners, paint);
+}
+
+double draw_legend(Canvas& canvas, Point corner, double width, const std::vector<LegendEntry>& entries) {
+  constexpr double kKeyGap = 7;
+  constexpr double kEntryGap = 22;
+  constexpr double kLineGap = 4;
+  const Font font{.size = 13};
+  const auto width_of = [&](const LegendEntry& entry) {
+    return entry.key_width + kKeyGap + font.width_of(entry.label) + kEntryGap;
+  };
+  double total = 0;
+  double widest = 0;
+  for (const LegendEntry& entry : entries) {
+    total += width_of(entry);
+    widest = std::max(widest, width_of(entry));
+  }
+
+  Point at = corner;
+  double bottom = corner.y;
+  for (const LegendEntry& entry : entries) {
+    const double advance = total <= width ? width_of(entry) : widest;  // several lines form columns
+    if (at.x > corner.x && at.x + advance - kEntryGap > corner.x + width) at = {corner.x, bottom + kLineGap};
+    const double indent = entry.key_width + kKeyGap;
+    entry.draw_key({at.x, at.y + 2, at.x + entry.key_width, at.y + font.line_height() - 2});
+    bottom = std::max(bottom, canvas.paragraph({at.x + indent, at.y}, width - indent, entry.label, font));
+    at.x += advance;
+  }
+  return bottom;
+}
+
+}  // namespace lockstep::svg

@@ -1,0 +1,149 @@
+#include "experiments/report/table.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "experiments/report/text_table.h"
+#include "experiments/report/wording.h"
+
+namespace lockstep {
+namespace {
+
+/// The warnings, in the order of their numbers. Numbers keep the rows within a terminal's width.
+std::vector<std::string> list_warnings(const Summary& summary) {
+  std::set<std::string> warnings;
+  for (const Summary::Row& row : summary.rows) warnings.insert(row.warnings.begin(), row.warnings.end());
+  return {warnings.begin(), warnings.end()};
+}
+
+std::string number_warnings(const Summary::Row& row, const std::vector<std::string>& warnings) {
+  std::vector<std::string> numbers;
+  for (const std::string& warning : row.warnings) {
+    numbers.push_back(std::to_string(std::ranges::lower_bound(warnings, warning) - warnings.begin() + 1));
+  }
+  return numbers.empty() ? "" : "[" + join(numbers, ",") + "]";
+}
+
+std::string format_interval(const Estimate& estimate, std::string (*format)(double)) {
+  return estimate.interval ? format(estimate.interval->low) + " to " + format(estimate.interval->high) : "";
+}
+
+std::string format_milliseconds(double value) { return fmt::format("{:.{}f}", value, std::abs(value) < 99.95 ? 1 : 0); }
+
+std::string format_cost(const Summary::Row& row) {
+  const std::optional<Estimate>& cost = row.figures->comm_cost_ms;
+  if (row.control) return "control";
+  if (!cost) return "";
+  return format_milliseconds(cost->value) +
+         (cost->interval ? " ±" + format_milliseconds(cost->interval->high - cost->value) : "");
+}
+
+std::string format_rows(const Summary& summary, const std::vector<std::string>& warnings) {
+  TextTable table({{"", "arm", true},
+                   {"", "workers"},
+                   {"", "origin", true},
+                   {"global", "batch"},
+                   {"", "images/s"},
+                   {"", "95% interval"},
+                   {"step", "ms"},
+                   {"effi-", "ciency"},
+                   {"comm. cost", "ms"},
+                   {"exposed", "ms"},
+                   {"busiest", "link"},
+                   {"", "rate"},
+                   {"first", "loss"},
+                   {"last", "loss"},
+                   {"", "warnings", true}});
+  constexpr std::size_t kWarningsColumn = 14;
+  const bool several_arms = summary.rows.size() > summary.workers.size();
+  std::uint32_t previous_workers = summary.rows.front().workers;
+  for (const Summary::Row& row : summary.rows) {
+    if (several_arms && row.workers != previous_workers) table.add({});
+    previous_workers = row.workers;
+    std::vector cells{row.arm, std::to_string(row.workers), summary.origin, std::to_string(row.global_batch)};
+    if (const auto& figures = row.figures) {
+      cells.insert(cells.end(),
+                   {format_figure(figures->images_per_s.value), format_interval(figures->images_per_s, format_figure),
+                    format_milliseconds(figures->step_ms),
+                    figures->efficiency ? fmt::format("{:.0f}%", 100 * *figures->efficiency) : "", format_cost(row),
+                    format_milliseconds(figures->exposed_ms), format_bytes(figures->busiest_link_bytes)});
+      if (summary.command == "train") {
+        cells.insert(cells.end(), {fmt::format("{:g}", summary.learning_rate), format_figure(figures->first_loss),
+                                   format_figure(figures->last_loss)});
+      }
+    } else {
+      cells.emplace_back(name_of(row.status));
+    }
+    cells.resize(kWarningsColumn);
+    cells.push_back(number_warnings(row, warnings));
+    table.add(std::move(cells));
+  }
+  return table.format();
+}
+
+std::string format_pairs(const Summary& summary) {
+  if (summary.pairs.empty()) return "";
+  TextTable table({{"", "arm", true}, {"", "workers"}, {"", "ratio"}, {"", "95% interval"}, {"", "verdict", true}});
+  for (const Summary::Pair& pair : summary.pairs) {
+    table.add({pair.arm, std::to_string(pair.workers), format_ratio(pair.ratio.value),
+               format_interval(pair.ratio, format_ratio), std::string(name_of(pair.verdict))});
+  }
+  return format_paragraph(
+             fmt::format("Throughput over that of {}, paired by repeat:", summary.pairs.front().baseline)) +
+         table.format();
+}
+
+std::string format_setup(const Summary& summary) {
+  std::vector<std::string> parts;
+  for (const std::string& arm : summary.arms) {
+    std::vector<double> seconds;
+    for (const Summary::Row& row : summary.rows) {
+      if (row.arm == arm && row.figures) seconds.push_back(row.figures->setup_s);
+    }
+    if (seconds.empty()) continue;
+    const std::string least = format_duration(Seconds(std::ranges::min(seconds)));
+    const std::string most = format_duration(Seconds(std::ranges::max(seconds)));
+    parts.push_back(fmt::format("{} {}{}", arm, least, least == most ? "" : " to " + most));
+  }
+  return parts.empty() ? "" : format_paragraph("Set-up of a trial, not counted above: " + join(parts, "; ") + ".");
+}
+
+std::string format_problems(const Summary& summary) {
+  std::string text;
+  for (const Summary::Problem& problem : summary.problems) {  // not wrapped, so that a search finds the message
+    text += fmt::format("{}: {} at {}, repeat {}: {}\n", name_of(problem.status), problem.arm,
+                        counted(problem.workers, "worker"), problem.repeat + 1, problem.message);
+  }
+  return text;
+}
+
+std::string format_warnings(const std::vector<std::string>& warnings) {
+  std::string text;
+  for (int number = 1; const std::string& warning : warnings) {
+    const std::string_view explanation = explain_warning(warning);
+    text += format_paragraph(
+        fmt::format("[{}] {}{}{}", number++, warning, explanation.empty() ? "" : ": ", explanation), 4);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string format_report(const Summary& summary) {
+  const std::vector<std::string> warnings = list_warnings(summary);
+  std::vector sections{format_paragraph(summary.conditions),
+                       format_rows(summary, warnings),
+                       format_pairs(summary),
+                       format_setup(summary),
+                       format_problems(summary),
+                       format_warnings(warnings),
+                       state_verdict(summary) + "\n"};
+  std::erase(sections, "");
+  return join(sections, "\n");
+}
+
+}  // namespace lockstep

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+inline constexpr std::size_t kTerminalColumns = 120;
+
+/// Aligned columns for a terminal. A column without any content is left out. If the table is too wide, the first
+/// column narrows, and a cell that overflows it gets a line to itself.
+class TextTable {
+ public:
+  struct Column {
+    std::string above;  // the heading's two lines
+    std::string name;
+    bool left = false;  // aligned as text, not as numbers
+  };
+
+  explicit TextTable(std::vector<Column> columns) : columns_(std::move(columns)) {}
+
+  /// Missing cells are empty, so no cells at all give a blank line.
+  void add(std::vector<std::string> cells);
+
+  [[nodiscard]] std::string format() const;
+
+ private:
+  [[nodiscard]] std::vector<std::size_t> widths() const;
+  [[nodiscard]] std::string format_line(const std::vector<std::string>& cells,
+                                        const std::vector<std::size_t>& widths) const;
+
+  std::vector<Column> columns_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+/// Text wrapped for a terminal, with all lines but the first indented.
+std::string format_paragraph(const std::string& text, std::size_t indent = 0);
+
+}  // namespace lockstep

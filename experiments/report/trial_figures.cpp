@@ -1,0 +1,60 @@
+#include "experiments/report/trial_figures.h"
+
+#include <algorithm>
+
+#include "proto/results.pb.h"
+
+namespace lockstep {
+namespace {
+
+/// From one end to the next, so that no time between the steps is lost.
+std::vector<double> timed_steps(const proto::RankRecord& rank, int warmup) {
+  std::vector<double> durations;
+  for (int index = warmup; index < rank.steps_size(); ++index) {
+    const proto::StepRecord& step = rank.steps(index);
+    durations.push_back(step.end_s() - (index == warmup ? step.start_s() : rank.steps(index - 1).end_s()));
+  }
+  return durations;
+}
+
+}  // namespace
+
+TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmup) {
+  std::vector<const proto::RankRecord*> workers;
+  for (const proto::RankRecord& rank : result.ranks()) {
+    if (rank.rank() < result.trial().workers()) workers.push_back(&rank);
+  }
+  const int first = static_cast<int>(warmup);
+  const int last = workers.front()->steps_size() - 1;
+  const auto worker_count = static_cast<double>(workers.size());
+
+  TrialFigures figures;
+  const auto window = [&](const proto::RankRecord* rank) {
+    return rank->steps(last).end_s() - rank->steps(first).start_s();
+  };
+  figures.slowest_steps = timed_steps(*std::ranges::max(workers, {}, window), first);
+  figures.mean_steps.resize(figures.slowest_steps.size());
+  for (const proto::RankRecord* rank : workers) {
+    const std::vector<double> durations = timed_steps(*rank, first);
+    for (std::size_t i = 0; i < durations.size(); ++i) figures.mean_steps[i] += durations[i] / worker_count;
+    figures.first_loss += rank->steps(0).loss() / worker_count;
+    figures.last_loss += rank->steps(last).loss() / worker_count;
+  }
+
+  const double records = worker_count * (last - first + 1);
+  for (int index = first; index <= last; ++index) {
+    const auto backward_end = [&](const proto::RankRecord* rank) { return rank->steps(index).backward_end_s(); };
+    const double last_backward_end = backward_end(std::ranges::max(workers, {}, backward_end));
+    for (const proto::RankRecord* rank : workers) {
+      const proto::StepRecord& step = rank->steps(index);
+      const double exposed = std::max(step.end_s() - step.backward_end_s(), 0.0);
+      figures.compute_s += (step.backward_end_s() - step.input_end_s()) / records;
+      figures.exposed_s += exposed / records;
+      figures.wait_s += std::min(last_backward_end - step.backward_end_s(), exposed) / records;
+      figures.exchange_s += step.exchange_s() / records;
+    }
+  }
+  return figures;
+}
+
+}  // namespace lockstep

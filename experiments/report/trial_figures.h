@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace lockstep {
+
+namespace proto {
+class TrialResult;
+}
+
+/// One trial, reduced to one sample. Times are seconds a timed step.
+struct TrialFigures {
+  std::vector<double> slowest_steps;  // of the rank with the longest timed window, which they add up to
+  std::vector<double> mean_steps;     // over the workers, which evens out how they share cores
+
+  // Means over workers and steps.
+  double compute_s = 0;
+  double exposed_s = 0;
+  double wait_s = 0;
+  double exchange_s = 0;
+
+  // Means over workers. The first step may be one of the warm-up.
+  double first_loss = 0;
+  double last_loss = 0;
+};
+
+/// `result` must be OK and consistent.
+TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmup);
+
+}  // namespace lockstep

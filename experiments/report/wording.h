@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "experiments/report/summary.h"
+
+namespace lockstep {
+
+/// At least three significant digits, for people: "0.0123", "4.50", "1234".
+std::string format_figure(double value);
+
+/// "1.125", with as many digits as it takes to tell a ratio from 1, within reason.
+std::string format_ratio(double ratio);
+
+/// One sentence on the largest worker count that allows a verdict, or on why none does.
+std::string state_verdict(const Summary& summary);
+
+/// What a warning means and what to do about it; empty for one that this version does not know.
+std::string_view explain_warning(std::string_view warning);
+
+}  // namespace lockstep

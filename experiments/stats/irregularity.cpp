@@ -1,0 +1,52 @@
+#include "experiments/stats/irregularity.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "experiments/stats/estimate.h"
+
+namespace lockstep {
+namespace {
+
+constexpr double kJitterSeconds = 0.05;  // any scheduler loses this much now and then
+
+/// Stalls count only if they are enough to move the trial's throughput.
+bool stalls(std::vector<double> steps, double tolerance) {
+  constexpr double kNoticeableShare = 0.02;
+  std::ranges::sort(steps);
+  const double usual = steps[(steps.size() - 1) / 2];  // the lower median, so that two steps are enough
+  double lost = 0;
+  for (const double step : steps) {
+    if (step - usual > std::max(tolerance * usual, kJitterSeconds)) lost += step - usual;
+  }
+  return lost > kNoticeableShare * std::accumulate(steps.begin(), steps.end(), 0.0);
+}
+
+/// A drift over the whole trial moves the medians of its halves by half as much.
+bool drifts(const std::vector<double>& steps, double tolerance) {
+  const auto half = static_cast<std::ptrdiff_t>(steps.size() / 2);
+  if (half < 3) return false;
+  const double early = quantile({steps.begin(), steps.begin() + half}, 0.5);
+  const double late = quantile({steps.end() - half, steps.end()}, 0.5);
+  const double change = std::abs(late - early);
+  return change > tolerance / 2 * std::min(early, late) && change * static_cast<double>(half) > kJitterSeconds;
+}
+
+}  // namespace
+
+bool is_unsteady(const std::vector<double>& step_seconds, double tolerance) {
+  return stalls(step_seconds, tolerance) || drifts(step_seconds, tolerance);
+}
+
+bool has_outlier(const std::vector<double>& samples) {
+  constexpr double kLeastShare = 0.2;
+  constexpr double kMedianDeviations = 5.2;  // 3.5 standard deviations of a normal distribution
+  if (samples.size() < 3) return false;
+  const double median = quantile(samples, 0.5);
+  std::vector<double> deviations = samples;
+  for (double& deviation : deviations) deviation = std::abs(deviation - median);
+  return std::ranges::max(deviations) > std::max(kLeastShare * median, kMedianDeviations * quantile(deviations, 0.5));
+}
+
+}  // namespace lockstep
