@@ -27,7 +27,13 @@ Scale Scale::linear(Interval range, double from, double to) {
   for (auto i = std::llround(range.low / step) - 1; i <= std::llround(range.high / step) + 1; ++i) {
     ticks.push_back(static_cast<double>(i) * step);
   }
-  return {spanning(ticks, range), false, from, to};
+  Scale scale(spanning(ticks, range), false, from, to);
+  // A value just below a tick, as noise below zero is, does not deserve a whole step.
+  if (scale.ticks_.size() > 2 && scale.ticks_[1] - range.low < step / 2) {
+    scale.ticks_.erase(scale.ticks_.begin());
+    scale.range_.low = range.low - step / 10;
+  }
+  return scale;
 }
 
 Scale Scale::logarithmic(Interval range, double from, double to) {
@@ -47,8 +53,7 @@ Scale Scale::logarithmic(Interval range, double from, double to) {
 }
 
 double Scale::at(double value) const {
-  const double low = ticks_.front();
-  const double high = ticks_.back();
+  const auto [low, high] = range_;
   value = std::clamp(value, low, high);
   return std::lerp(from_, to_,
                    logarithmic_ ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low));

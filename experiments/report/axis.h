@@ -17,14 +17,19 @@ class Scale {
 
   /// Values beyond the range stay at its ends.
   [[nodiscard]] double at(double value) const;
-  [[nodiscard]] bool covers(double value) const { return value >= ticks_.front() && value <= ticks_.back(); }
+  [[nodiscard]] bool covers(double value) const { return value >= range_.low && value <= range_.high; }
   [[nodiscard]] const std::vector<double>& ticks() const { return ticks_; }
 
  private:
   Scale(std::vector<double> ticks, bool logarithmic, double from, double to)
-      : ticks_(std::move(ticks)), logarithmic_(logarithmic), from_(from), to_(to) {}
+      : ticks_(std::move(ticks)),
+        range_{ticks_.front(), ticks_.back()},
+        logarithmic_(logarithmic),
+        from_(from),
+        to_(to) {}
 
   std::vector<double> ticks_;
+  Interval range_;
   bool logarithmic_;
   double from_;
   double to_;

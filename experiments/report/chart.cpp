@@ -21,6 +21,7 @@ std::string explain_marks(const Summary& summary, const ScalingPlot& plot) {
         "count; noise can take it below zero.";
   }
   if (plot.has_intervals()) text += " Whiskers: 95% intervals over the repeats, with an arrow if they leave the axis.";
+  if (plot.has_intervals() && plot.is_crowded()) text += " Those of the lines are in results.csv.";
   if (summary.one_worker_images_per_s) text += " Ideal scaling: N times the throughput of one worker with no exchange.";
   return text;
 }
@@ -48,17 +49,16 @@ std::string draw_chart(const Summary& summary) {
   svg::Canvas canvas;
   const ScalingPlot plot(canvas, summary);
   const double width = plot.width();
-  const std::string verdict = state_verdict(summary);
-  svg::Font title{.size = 17, .bold = true};
-  if (title.wrap(verdict, width).size() > 2) title = {.size = 14};
+  const Statement verdict = state_verdict(summary);
 
-  double y = canvas.paragraph({kMargin, kMargin - 4}, width, verdict, title);
-  y = svg::draw_legend(canvas, {kMargin, y + 12}, width, plot.legend());
-  y = plot.draw({kMargin, y + 22}) + 10;
+  double y = canvas.paragraph({kMargin, kMargin - 4}, width, verdict.finding, {.size = 19, .bold = true});
+  y = canvas.paragraph({kMargin, y}, width, verdict.evidence, {.size = 14, .colour = svg::kMutedInk});
+  y = svg::draw_legend(canvas, {kMargin, y + 14}, width, plot.legend());
+  y = plot.draw({kMargin, y + 28}) + 10;
   for (const std::string& text : {summary.conditions, explain_marks(summary, plot), list_warnings(summary)}) {
     if (!text.empty()) y = canvas.paragraph({kMargin, y + 4}, width, text, {.size = 11.5, .colour = svg::kMutedInk});
   }
-  return canvas.finish(width + 2 * kMargin, y + kMargin - 4, verdict, summary.conditions);
+  return canvas.finish(width + 2 * kMargin, y + kMargin - 4, verdict.sentence(), summary.conditions);
 }
 
 }  // namespace lockstep

@@ -65,7 +65,7 @@ std::string describe_conditions(const proto::Results& results) {
   return printable(fmt::format("{} {}{} {} of {} after {}.", describe_work(results), describe_machine(results),
                                describe_servers(results), counted(experiment.repeats(), "repeat"),
                                counted(experiment.steps(), "timed step"),
-                               counted(experiment.warmup(), "warm-up step")));
+                               experiment.warmup() == 0 ? "no warm-up" : counted(experiment.warmup(), "warm-up step")));
 }
 
 }  // namespace lockstep

@@ -21,8 +21,8 @@ constexpr double kLeastBarWidth = 12;
 constexpr double kMostBarWidth = 64;
 constexpr double kBarsShareOfGroup = 0.78;
 constexpr double kBarsHeight = 270;
-constexpr double kLinesHeight = 150;
-constexpr double kBandGap = 18;
+constexpr double kLinesHeight = 170;
+constexpr double kBandGap = 30;
 constexpr std::size_t kMostLinesWithIntervals = 4;
 
 constexpr std::string_view kShade = "#f6f3ec";
@@ -67,6 +67,10 @@ double ScalingPlot::width() const {
 
 bool ScalingPlot::has_intervals() const {
   return std::ranges::any_of(throughputs_, [](const Estimate& estimate) { return estimate.interval.has_value(); });
+}
+
+bool ScalingPlot::is_crowded() const {
+  return has_costs() && series_.size() > kMostLinesWithIntervals && bar_width_ < 1.5 * kLeastBarWidth;
 }
 
 std::vector<svg::LegendEntry> ScalingPlot::legend() const {
@@ -192,7 +196,7 @@ void ScalingPlot::draw_bar(Box slot, const svg::Scale& scale, const Summary::Row
 }
 
 void ScalingPlot::draw_costs(const Box& plot) const {
-  const bool whiskers = series_.size() <= kMostLinesWithIntervals || bar_width_ >= 1.5 * kLeastBarWidth;
+  const bool whiskers = !is_crowded();
   Interval range = range_of(costs_);
   range = {std::min(range.low, 0.0), std::max(range.high, 0.0)};
   const double room = (range.high - range.low) / 2;

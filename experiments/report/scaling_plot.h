@@ -18,6 +18,7 @@ class ScalingPlot {
   [[nodiscard]] double width() const;
   [[nodiscard]] bool has_costs() const { return !costs_.empty(); }
   [[nodiscard]] bool has_intervals() const;
+  [[nodiscard]] bool is_crowded() const;  // with too many lines to show their intervals
   [[nodiscard]] std::vector<svg::LegendEntry> legend() const;
 
   /// Returns where it ends.

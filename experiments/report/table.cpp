@@ -141,7 +141,7 @@ std::string format_report(const Summary& summary) {
                        format_setup(summary),
                        format_problems(summary),
                        format_warnings(warnings),
-                       state_verdict(summary) + "\n"};
+                       state_verdict(summary).sentence() + "\n"};
   std::erase(sections, "");
   return join(sections, "\n");
 }

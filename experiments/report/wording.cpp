@@ -18,11 +18,10 @@ std::string ratio_with_interval(const Estimate& ratio, bool spelled_out) {
 }
 
 std::string state_one(const Summary::Pair& pair) {
-  const std::string ratio = ratio_with_interval(pair.ratio, true);
   if (pair.verdict == Verdict::kNoDetectableDifference) {
-    return fmt::format("{} shows no detectable difference from {} ({})", pair.arm, pair.baseline, ratio);
+    return fmt::format("{} shows no detectable difference from {}", pair.arm, pair.baseline);
   }
-  return fmt::format("{} is {} than {} ({})", pair.arm, name_of(pair.verdict), pair.baseline, ratio);
+  return fmt::format("{} is {} than {}", pair.arm, name_of(pair.verdict), pair.baseline);
 }
 
 std::string state_several(const std::vector<Summary::Pair>& pairs) {
@@ -32,7 +31,7 @@ std::string state_several(const std::vector<Summary::Pair>& pairs) {
     const std::string ratio = ratio_with_interval(pair.ratio, clauses.empty());
     clauses.push_back(fmt::format("{} {} {} ({})", pair.arm, verb, name_of(pair.verdict), ratio));
   }
-  return fmt::format("against {}, {}", pairs.front().baseline, join(clauses, "; "));
+  return join(clauses, "; ");
 }
 
 std::string_view why_no_verdict(const Summary& summary) {
@@ -66,18 +65,20 @@ std::string format_ratio(double ratio) {
   return fmt::format("{:.{}f}", ratio, gap < 1e-9 || gap >= 1e-3 ? 3 : gap >= 1e-4 ? 4 : 6);
 }
 
-std::string state_verdict(const Summary& summary) {
+Statement state_verdict(const Summary& summary) {
   std::vector<Summary::Pair> pairs;
   for (const Summary::Pair& pair : summary.pairs) {
     if (pair.verdict == Verdict::kNone) continue;
     if (!pairs.empty() && pairs.back().workers != pair.workers) pairs.clear();
     pairs.push_back(pair);
   }
-  if (pairs.empty()) return fmt::format("No verdict is possible: {}.", why_no_verdict(summary));
-  const std::uint32_t workers = pairs.front().workers;
-  return fmt::format("At {} workers{}, {}.", workers,
-                     summary.has_warning("oversubscribed", workers) ? " (oversubscribed)" : "",
-                     pairs.size() == 1 ? state_one(pairs.front()) : state_several(pairs));
+  if (pairs.empty()) return {"No verdict is possible", std::string(why_no_verdict(summary))};
+  const Summary::Pair& first = pairs.front();
+  const std::string where =
+      fmt::format("At {} workers{}, ", first.workers,
+                  summary.has_warning("oversubscribed", first.workers) ? " (oversubscribed)" : "");
+  if (pairs.size() == 1) return {where + state_one(first), ratio_with_interval(first.ratio, true)};
+  return {where + "compared with " + first.baseline, state_several(pairs)};
 }
 
 std::string_view explain_warning(std::string_view warning) {

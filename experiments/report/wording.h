@@ -13,8 +13,16 @@ std::string format_figure(double value);
 /// "1.125", with as many digits as it takes to tell a ratio from 1, within reason.
 std::string format_ratio(double ratio);
 
-/// One sentence on the largest worker count that allows a verdict, or on why none does.
-std::string state_verdict(const Summary& summary);
+/// One sentence in two halves, which a chart sets as title and subtitle.
+struct Statement {
+  std::string finding;
+  std::string evidence;
+
+  [[nodiscard]] std::string sentence() const { return finding + ": " + evidence + "."; }
+};
+
+/// On the largest worker count that allows a verdict, or on why none does.
+Statement state_verdict(const Summary& summary);
 
 /// What a warning means and what to do about it; empty for one that this version does not know.
 std::string_view explain_warning(std::string_view warning);

@@ -1,0 +1,242 @@
+#include <cmath>
+#include <fstream>
+
+#include <google/protobuf/util/message_differencer.h>
+#include <nlohmann/json.hpp>
+
+#include "common/base/error.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "experiments/report/axis.h"
+#include "experiments/report/chart.h"
+#include "experiments/report/results_store.h"
+#include "experiments/report/table.h"
+#include "experiments/report/typesetting.h"
+#include "tests/report/made_up_results.h"
+#include "tests/support/catch.h"
+#include "tests/support/paths.h"
+
+namespace lockstep::test {
+namespace {
+
+using nlohmann::json;
+
+proto::Results race(const std::string& second_arm = "ring") {
+  proto::Results results = make_results({"ps", second_arm}, {2}, 2);
+  add_repeats(results, "ps", 2, {250, 250});
+  add_repeats(results, second_arm, 2, {200, 200});
+  add_repeats(results, "none", 2, {160, 160});
+  add_repeats(results, "none", 1, {125, 125});
+  return results;
+}
+
+std::string stored(const proto::Results& results, const std::string& file) {
+  const ScratchFolder folder;
+  write_results(results, folder.path());
+  write_derived(results, folder.path());
+  return read_file(folder / file, kGiB);
+}
+
+proto::Results read_text(const std::string& text) {
+  const ScratchFolder folder;
+  std::ofstream(folder / "edited.json") << text;
+  return read_results(folder / "edited.json");
+}
+
+std::size_t occurrences(const std::string& text, const std::string& part) {
+  std::size_t count = 0;
+  for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+}  // namespace
+
+TEST_CASE("results survive the store, as editors save them too") {
+  proto::Results results = race("ring:note=\"é\\");
+  results.mutable_experiment()->set_seed(UINT64_MAX);
+  for (std::uint32_t peer = 0; peer < 20; ++peer)
+    (*results.mutable_trials(0)->mutable_ranks(0)->mutable_bytes_sent_to())[peer] = peer;
+  const std::string text = stored(results, "results.json");
+  CHECK(json::parse(text).at("experiment").at("warmup") == 0);
+  CHECK(google::protobuf::util::MessageDifferencer::Equals(read_text(text), results));
+
+  std::string windows = "\xef\xbb\xbf";
+  for (const char letter : text) windows += letter == '\n' ? "\r\n" : std::string(1, letter);
+  CHECK(stored(read_text(windows), "results.json") == text);
+}
+
+TEST_CASE("a loss that is not finite and a path that is not UTF-8 can be stored") {
+  proto::Results results = race();
+  results.add_command_line("caf\xe9");
+  results.mutable_trials(0)->set_status(proto::TrialResult::WRONG);
+  results.mutable_trials(0)->mutable_ranks(0)->mutable_steps(0)->set_loss(std::nan(""));
+  const proto::Results read = read_text(stored(results, "results.json"));
+  CHECK(read.command_line(0) == "caf\\xe9");
+  CHECK(std::isnan(read.trials(0).ranks(0).steps(0).loss()));
+}
+
+TEST_CASE("a file that cannot be used is refused in one line") {
+  const std::string text = stored(race(), "results.json");
+  const auto edited = [&](const std::string& pointer, const json& value) {
+    json document = json::parse(text);
+    document[json::json_pointer(pointer)] = value;
+    return document.dump();
+  };
+  const std::pair<std::string, std::string> cases[] = {
+      {"", "it is empty"},
+      {"{}", "no format_version"},
+      {text.substr(0, text.size() / 2), "damaged"},
+      {std::string(100000, '['), "damaged"},
+      {edited("/format_version", 2), "format 2"},
+      {R"({"format_version": 3, "origin": {"kind": 1}})", "format 3"},
+      {edited("/experiment/steps", -1), "damaged"},
+      {edited("/experiment/warmup", UINT32_MAX), "rank 0 has 4 steps, not 4294967299"},
+      {edited("/experiment/workers", {2, 2}), "ascending"},
+      {edited("/experiment/arms/1/name", "ps"), "two arms are named 'ps'"},
+      {edited("/trials/0/trial/arm", "tree"), "no such arm"},
+      {edited("/trials/0/trial/repeat", 1), "recorded twice"},
+      {edited("/trials/0/trial/batch", 9), "batch"},
+      {edited("/trials/0/status", 77), "cannot use"},
+      {edited("/trials/0/ranks/1/rank", 5), "a worker's record is missing"},
+      {edited("/trials/0/ranks/1/steps/2/end_s", "NaN"), "step 2 of rank 1 has impossible times"},
+      {edited("/trials/0/ranks/1/steps/3/end_s", 0), "step 3 of rank 1 has impossible times"}};
+  for (const auto& [contents, cause] : cases) {
+    const std::string message = message_of<InputError>([&contents = contents] { read_text(contents); });
+    CHECK_THAT(message, ContainsSubstring("edited.json") && ContainsSubstring(cause) && !ContainsSubstring("\n"));
+  }
+  CHECK_THROWS_SAYING(read_results(ScratchFolder().path()), InputError, "results.json': No such file");
+}
+
+TEST_CASE("any number edited by hand gives a refusal or a sound report") {
+  proto::Results results = make_results({"ps"}, {1}, 2);
+  results.mutable_experiment()->set_steps(1);
+  add_repeats(results, "ps", 1, {100, 110});
+  add_repeats(results, "none", 1, {90, 95});
+  const json original = json::parse(stored(results, "results.json"));
+  const json leaves = original.flatten();
+  int reports = 0;
+  for (const auto& [pointer, leaf] : leaves.items()) {
+    if (!leaf.is_number() || pointer.starts_with("/trials/1") || pointer.starts_with("/trials/3")) continue;
+    for (const json& value : {json(0), json(-9e8), json(9e8), json(UINT32_MAX), json("NaN")}) {
+      json document = original;
+      document[json::json_pointer(pointer)] = value;
+      try {
+        const Summary summary = summarize(read_text(document.dump()));
+        CHECK_THAT(draw_chart(summary), !ContainsSubstring("nan") && !ContainsSubstring("inf"));
+        CHECK_FALSE(format_report(summary).empty());
+        ++reports;
+      } catch (const InputError& error) {
+        CHECK_THAT(error.what(), ContainsSubstring("cannot use"));
+      }
+    }
+  }
+  CHECK(reports > 20);
+}
+
+TEST_CASE("the CSV files have the promised columns, and no line for the control") {
+  proto::Results results = race();
+  results.mutable_trials(0)->add_warnings("oversubscribed");
+  results.mutable_trials(1)->add_warnings("bytes-modelled");
+  const std::vector<std::string> lines = split(trim(stored(results, "results.csv")), '\n');
+  REQUIRE(lines.size() == 3);
+  CHECK(lines[0].starts_with(
+      "arm,workers,origin,status,images_per_s,images_per_s_low,images_per_s_high,step_ms,step_p99_ms,efficiency,"
+      "comm_cost_ms,compute_ms,exposed_ms,wait_ms,exchange_ms,bytes,busiest_link_bytes,bound_ms,warnings,"));
+  CHECK(lines[1] ==
+        "ps,2,measured,ok,64,64,64,250,250,0.5,90,225,25,0,0,102228128,102228128,,"
+        "bytes-modelled;oversubscribed,90,90,16,0,2,2,0.05,7.5,6");
+  CHECK(stored(results, "pairs.csv") ==
+        "arm,baseline,workers,ratio,low,high,verdict\nring,ps,2,1.25,1.25,1.25,faster\n");
+}
+
+TEST_CASE("every file can be derived after any number of trials") {
+  for (proto::Results results = race(); !results.trials().empty();) {
+    results.mutable_trials()->RemoveLast();
+    const std::string chart = stored(results, "chart.svg");
+    CHECK(occurrences(chart, "images/s</title>") + occurrences(chart, ">skipped<") == 2);
+  }
+  const proto::Results unstarted = make_results({"ps"}, {2}, 1);
+  CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(24, ','));
+}
+
+TEST_CASE("a wrong result is named, and gets no bar") {
+  proto::Results results = race();
+  results.mutable_trials(3)->set_status(proto::TrialResult::WRONG);
+  results.mutable_trials(3)->set_message("bucket 3 differs");
+  CHECK_THAT(stored(results, "chart.svg"), ContainsSubstring("ps at 2 workers: 64.0 images/s") &&
+                                               !ContainsSubstring("ring at 2 workers") && ContainsSubstring(">wrong<"));
+  CHECK_THAT(format_report(summarize(results)),
+             ContainsSubstring("wrong: ring at 2 workers, repeat 2: bucket 3 differs\n"));
+}
+
+TEST_CASE("shared cores and extra servers are stated wherever the numbers are") {
+  // Horovod's issue 2295, and BytePS's 188.
+  proto::Results results = race();
+  CHECK_THAT(stored(results, "chart.svg"), !ContainsSubstring("oversubscribed") && !ContainsSubstring("dedicated"));
+  for (proto::TrialResult& result : *results.mutable_trials()) {
+    if (result.trial().workers() == 2) result.add_warnings("oversubscribed");
+    if (result.trial().arm() == "ps") result.mutable_trial()->set_dedicated_servers(3);
+  }
+  CHECK_THAT(stored(results, "chart.svg"), ContainsSubstring(">oversubscribed</text>") &&
+                                               ContainsSubstring("ps had 3 dedicated servers") &&
+                                               ContainsSubstring("loopback"));
+  const std::string report = format_report(summarize(results));
+  CHECK(occurrences(report, "[1] oversubscribed: ") == 1);
+  CHECK(occurrences(report, "[1]\n") == 3);
+  CHECK(split(trim(report), '\n').back().starts_with("At 2 workers (oversubscribed), ring is faster than ps"));
+}
+
+TEST_CASE("training shows the global batch, the rate and the loss beside the throughput") {
+  // Horovod's issue 478.
+  proto::Results results = make_results({"ring"}, {4}, 1);
+  results.mutable_experiment()->set_command("train");
+  results.mutable_experiment()->mutable_arms()->RemoveLast();
+  add_repeats(results, "ring", 4, {200});
+  CHECK_THAT(
+      format_report(summarize(results)),
+      ContainsSubstring("                         global            step  exposed    busiest        first  last\n"
+                        "arm   workers  origin     batch  images/s    ms       ms       link  rate   loss  loss\n"
+                        "ring        4  measured      32       160   200     20.0  292.5 MiB  0.05   8.50  7.00\n"));
+}
+
+TEST_CASE("an arm's name stays text") {
+  const std::pair<std::string, std::string> cells[] = {{"./libmine.so", "./libmine.so"},
+                                                       {"ring#2", "ring#2"},
+                                                       {"ring:a=1,b=\"2\"", R"("ring:a=1,b=""2""")"},
+                                                       {"=1+1", "'=1+1"},
+                                                       {" @SUM(1,2)", "\"' @SUM(1,2)\""},
+                                                       {"a\r\nb\x1b[2J", R"(a\x0d\x0ab\x1b[2J)"}};
+  for (const auto& [name, cell] : cells) {
+    CHECK_THAT(stored(race(name), "results.csv"), ContainsSubstring("\n" + cell + ",2,measured,ok,"));
+    CHECK_THAT(stored(race(name), "pairs.csv"), ContainsSubstring("\n" + cell + ",ps,2,"));
+  }
+  const proto::Results results = race("<script>&{}\x1b");
+  CHECK_THAT(stored(results, "chart.svg"),
+             ContainsSubstring(">&lt;script&gt;&amp;{}\\x1b<") && !ContainsSubstring("<script"));
+  CHECK_THAT(format_report(summarize(results)), !ContainsSubstring("\x1b"));
+}
+
+TEST_CASE("the tables fit a terminal, however long the names") {
+  std::vector<std::string> lines = split(trim(format_report(summarize(race("環" + std::string(200, 'x'))))), '\n');
+  lines.pop_back();  // the verdict stays on one line
+  for (const std::string& line : lines) CHECK(columns_of(line) <= 120);
+}
+
+TEST_CASE("a scale holds its range, with ticks that leave room for their labels") {
+  for (const double low : {0.003, 0.1, 2.0, 45.0, 1000.0}) {
+    for (const double factor : {1.0, 2.2, 4.5, 10.0, 80.0, 400.0, 3e3, 1e6, 1e15}) {
+      CAPTURE(low, factor);
+      for (const auto& scale :
+           {svg::Scale::logarithmic({low, low * factor}, 270, 0), svg::Scale::linear({-low, low * factor}, 170, 0)}) {
+        CHECK((scale.covers(low) && scale.covers(low * factor)));
+        const std::vector<double>& ticks = scale.ticks();
+        for (std::size_t i = 1; i < ticks.size(); ++i) CHECK(scale.at(ticks[i - 1]) - scale.at(ticks[i]) >= 15);
+      }
+    }
+  }
+  CHECK(svg::Scale::logarithmic({1, 100}, 200, 0).at(10) == Approx(100));
+  CHECK(svg::Scale::linear({-100, 300}, 200, 0).at(0) == Approx(150));
+}
+
+}  // namespace lockstep::test
