@@ -75,6 +75,7 @@ bool ScalingPlot::is_crowded() const {
 
 std::vector<svg::LegendEntry> ScalingPlot::legend() const {
   std::vector<svg::LegendEntry> entries;
+  entries.reserve(series_.size() + 1);
   for (std::size_t arm = 0; arm < series_.size(); ++arm) {
     entries.push_back({summary_.arms[arm], has_costs() ? 56.0 : 18.0, [this, arm](const Box& key) {
                          series_[arm].bar({key.left, key.top, key.left + 18, key.bottom});

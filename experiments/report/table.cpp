@@ -22,6 +22,7 @@ std::vector<std::string> list_warnings(const Summary& summary) {
 
 std::string number_warnings(const Summary::Row& row, const std::vector<std::string>& warnings) {
   std::vector<std::string> numbers;
+  numbers.reserve(row.warnings.size());
   for (const std::string& warning : row.warnings) {
     numbers.push_back(std::to_string(std::ranges::lower_bound(warnings, warning) - warnings.begin() + 1));
   }

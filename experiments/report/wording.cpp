@@ -60,7 +60,7 @@ std::string format_figure(double value) {
 }
 
 std::string format_ratio(double ratio) {
-  if (!(ratio > 0.1 && ratio < 10)) return format_figure(ratio);
+  if (ratio <= 0.1 || ratio >= 10) return format_figure(ratio);
   const double gap = std::abs(ratio - 1);
   return fmt::format("{:.{}f}", ratio, gap < 1e-9 || gap >= 1e-3 ? 3 : gap >= 1e-4 ? 4 : 6);
 }

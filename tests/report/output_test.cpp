@@ -102,7 +102,7 @@ TEST_CASE("a file that cannot be used is refused in one line") {
       {edited("/trials/0/ranks/1/steps/2/end_s", "NaN"), "step 2 of rank 1 has impossible times"},
       {edited("/trials/0/ranks/1/steps/3/end_s", 0), "step 3 of rank 1 has impossible times"}};
   for (const auto& [contents, cause] : cases) {
-    const std::string message = message_of<InputError>([&contents = contents] { read_text(contents); });
+    const std::string message = message_of<InputError>([&file = contents] { read_text(file); });
     CHECK_THAT(message, ContainsSubstring("edited.json") && ContainsSubstring(cause) && !ContainsSubstring("\n"));
   }
   CHECK_THROWS_SAYING(read_results(ScratchFolder().path()), InputError, "results.json': No such file");
