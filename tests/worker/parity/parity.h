@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+/// One short training run that PyTorch has also made: see record_pytorch_update.py.
+namespace lockstep::test::parity {
+
+inline constexpr const char* kModel = "resnet50";
+inline constexpr int kImageSize = 224;
+inline constexpr int kClasses = 1000;
+inline constexpr int kWorkers = 3;
+inline constexpr int kBatch = 2;  ///< of one worker
+inline constexpr int kSteps = 2;  ///< with no warm-up
+inline constexpr float kLr = 0.001F;
+inline constexpr float kMomentum = 0.9F;
+inline constexpr float kWeightDecay = 1e-4F;
+/// For parity_error().
+inline constexpr double kTolerance = 0.02;
+
+struct Inputs {
+  std::string weights;  ///< the path of weights.safetensors
+  std::string data;     ///< the path of data.safetensors
+};
+
+/// Writes the initial weights and the input into a folder that exists.
+Inputs write_parity_inputs(const std::string& folder);
+
+/// The L2 distance between the update from one weights file to the other and PyTorch's, over the length of PyTorch's.
+///
+/// The record deals all parameters into 1,024 seeded samples, and holds each sample's sum with seeded signs (a count
+/// sketch). That keeps L2 distances to a few parts in a hundred, and unlike a sample of single elements it cannot miss
+/// the few large ones.
+double parity_error(const std::string& initial_path, const std::string& trained_path);
+
+}  // namespace lockstep::test::parity

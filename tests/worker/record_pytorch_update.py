@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Records PyTorch's weight update in parity/pytorch_update.txt, so that the tests need no Python.
+
+Two steps of ResNet-50 with three workers. parity/parity.cpp makes the same weights and input from the same formula.
+Needs torch and torchvision.
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchvision  # type: ignore[import-untyped]
+from numpy.typing import NDArray
+
+# The recipe, as in parity/parity.h.
+WORKERS, BATCH, STEPS = 3, 2, 2
+IMAGE_SIZE, CLASSES = 224, 1000
+LR, MOMENTUM, WEIGHT_DECAY = 0.001, 0.9, 1e-4
+LAST_SCALE = 0.1
+SEED = 2015
+SUMS = 1024
+
+Tensors = dict[str, torch.Tensor]
+
+
+def mix(key: int, index: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Random::bits of common/base/random.h."""
+    x = np.uint64(key) + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+def bits(name: str, count: int) -> NDArray[np.uint64]:
+    """The start of the sequence Random(SEED).fork(name)."""
+    key = SEED
+    for letter in name.encode():
+        key = int(mix(key, np.array([letter], dtype=np.uint64))[0]) ^ 0xD1B54A32D192ED03
+    return mix(key, np.arange(count, dtype=np.uint64))
+
+
+def noise(name: str, shape: tuple[int, ...], bound: float) -> torch.Tensor:
+    """Uniform within `bound`. Only the last multiplication rounds, so every language gets the same bits."""
+    unit = (bits(name, math.prod(shape)) >> np.uint64(40)).astype(np.float32) * np.float32(2**-24)
+    return torch.from_numpy((2 * unit - 1) * np.float32(bound)).reshape(shape)
+
+
+def initial_value(name: str, shape: tuple[int, ...]) -> torch.Tensor:
+    if len(shape) == 4:
+        return noise(name, shape, math.sqrt(6 / (shape[0] * shape[2] * shape[3])))
+    if name.startswith("fc."):
+        return noise(name, shape, 0.02)
+    if name.endswith(".bias"):
+        return torch.zeros(shape)
+    return torch.full(shape, LAST_SCALE if name.endswith(".bn3.weight") else 1.0)
+
+
+def train(dtype: torch.dtype) -> Tensors:
+    """How far each parameter moves."""
+    model = torchvision.models.resnet50(num_classes=CLASSES).to(dtype)
+    initial = {name: initial_value(name, tuple(value.shape)) for name, value in model.named_parameters()}
+    model.load_state_dict(initial, strict=False)
+    rows = STEPS * WORKERS * BATCH
+    images = noise("images", (rows, 3, IMAGE_SIZE, IMAGE_SIZE), math.sqrt(3)).to(dtype)
+    labels = torch.from_numpy((bits("labels", rows) % np.uint64(CLASSES)).astype(np.int64))
+
+    optimizer = torch.optim.SGD(model.parameters(), lr=LR, momentum=MOMENTUM, weight_decay=WEIGHT_DECAY)
+    for step in range(STEPS):
+        optimizer.zero_grad()
+        # Each worker's share is a forward pass of its own, so batch norm uses that share's statistics alone.
+        for worker in range(WORKERS):
+            first = (step * WORKERS + worker) * BATCH
+            share = slice(first, first + BATCH)
+            torch.autograd.backward(torch.nn.functional.cross_entropy(model(images[share]), labels[share]) / WORKERS)
+        optimizer.step()
+    return {name: value.detach().double() - initial[name].double() for name, value in model.named_parameters()}
+
+
+def sketch(update: Tensors) -> NDArray[np.float64]:
+    """Deals the elements into seeded samples, and sums each sample with seeded signs. See parity/parity.h."""
+    sums = np.zeros(SUMS)
+    for name, value in update.items():
+        draws = bits("sample " + name, value.numel())
+        signed = np.where(draws >> np.uint64(63), -1.0, 1.0) * value.flatten().numpy()
+        sums += np.bincount((draws % np.uint64(SUMS)).astype(np.int64), weights=signed, minlength=SUMS)
+    return sums
+
+
+def flat(update: Tensors) -> NDArray[np.float64]:
+    return np.concatenate([value.flatten().numpy() for value in update.values()])
+
+
+def distance(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
+    return float(np.linalg.norm(a - b) / np.linalg.norm(b))
+
+
+def main() -> None:
+    single, double = train(torch.float32), train(torch.float64)
+    rounding = (
+        f"PyTorch's fp32 update differs from its fp64 update by {distance(flat(single), flat(double)):.3%}"
+        f" (by these sums: {distance(sketch(single), sketch(double)):.3%})."
+    )
+    print(rounding)
+    lines = [
+        f"# Written by record_pytorch_update.py with torch {torch.__version__}, torchvision {torchvision.__version__}.",
+        f"# {rounding}",
+        *(" ".join(f"{value:.5e}" for value in row) for row in sketch(single).reshape(-1, 8)),
+    ]
+    (Path(__file__).parent / "parity" / "pytorch_update.txt").write_text("\n".join(lines) + "\n")
+
+
+if __name__ == "__main__":
+    main()
