@@ -5,8 +5,6 @@
 
 namespace lockstep {
 
-void add_allreduce_backends(Registry& registry) {
-  registry.add(schedule_backend("ring", "ring all-reduce", ring));
-}
+void add_allreduce_backends(Registry& registry) { registry.add(schedule_backend("ring", "ring all-reduce", ring)); }
 
 }  // namespace lockstep

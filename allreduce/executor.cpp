@@ -169,7 +169,8 @@ class Executor final : public Protocol {
     const std::span<float> sum = strand.range.of(arenas_.gradients);
     staging_.to_device(*upload_, sum, std::exchange(strand.values, {}));
     strand.next_action = 0;
-    optimizer_.apply(*upload_, strand.range.of(arenas_.weights), sum, codec_.scale_after(workers_), strand.range.offset);
+    optimizer_.apply(*upload_, strand.range.of(arenas_.weights), sum, codec_.scale_after(workers_),
+                     strand.range.offset);
     if (--slabs_[slab].unfinished_chunks > 0) return;
     port_.after(*upload_, [this, &bucket = *slabs_[slab].bucket] {
       --under_way_;
@@ -208,7 +209,8 @@ Backend schedule_backend(const std::string& name, const std::string& summary, co
       .settings = protocol_settings("tcp"),
       .create =
           [topology](const ExchangeContext& context) {
-            return run_protocol(context, [&](Port& port) { return std::make_unique<Executor>(topology, context, port); });
+            return run_protocol(context,
+                                [&](Port& port) { return std::make_unique<Executor>(topology, context, port); });
           },
       .schedule = [topology](Schedule& sink, const Cluster& cluster, const Settings&) { topology(sink, cluster); },
       .narrows = true,

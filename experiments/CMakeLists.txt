@@ -1,1 +1,15 @@
 lockstep_add_library(report FOLDERS stats report PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt Boost::headers)
+
+# Ranks and their director, apart from any model or command.
+lockstep_add_library(job FOLDERS job machine PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt)
+
+lockstep_add_library(experiments
+  FOLDERS cli director launcher rank
+  PUBLIC lockstep_allreduce lockstep_job lockstep_report lockstep_server lockstep_worker spdlog::spdlog
+  PRIVATE CLI11::CLI11 PkgConfig::xxhash)
+set_source_files_properties(cli/usage.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_OPTIONS -O0)  # CLI11 takes long to optimise
+
+add_executable(lockstep)
+lockstep_configure_target(lockstep SOURCES main.cpp PRIVATE lockstep_experiments)
+add_dependencies(lockstep lockstep_modules)

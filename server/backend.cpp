@@ -13,8 +13,8 @@ std::vector<Setting> all_settings() {
   settings.push_back(Setting::choice("phases", "pipelined", {"pipelined", "serial"},
                                      "whether the in-host part overlaps the network part"));
   std::ranges::copy(protocol_settings("zmq"), std::back_inserter(settings));
-  settings.push_back(Setting::size("window", "4MiB", 64, kGiB,
-                                   "a worker's unanswered pushes; at least two segments for each server"));
+  settings.push_back(
+      Setting::size("window", "4MiB", 64, kGiB, "a worker's unanswered pushes; at least two segments for each server"));
   return settings;
 }
 

@@ -4,7 +4,8 @@
 
 namespace lockstep::ps {
 
-std::vector<Segment> map_shards(const Partition& chunks, std::span<const Bucket> buckets, std::size_t segment_elements) {
+std::vector<Segment> map_shards(const Partition& chunks, std::span<const Bucket> buckets,
+                                std::size_t segment_elements) {
   std::vector<Segment> segments;
   for (const Bucket& bucket : buckets) {
     std::multimap<double, Segment> by_progress;

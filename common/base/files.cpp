@@ -46,7 +46,7 @@ std::string read_file(const std::string& path, std::size_t limit) {
   const std::string failure = "cannot read " + in_quotes(path);
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
+  struct stat status{};
   if (!file || fstat(file.get(), &status) != 0) throw InputError(with_cause(failure));
   if (!S_ISREG(status.st_mode)) throw InputError(failure + ": it is not a regular file");
   const auto too_large = [&] { return InputError(failure + ": it is larger than " + format_bytes(limit)); };
@@ -75,7 +75,7 @@ void write_atomically(const std::string& path, std::string_view contents) {
 
 void require_writable(const std::string& path) {
   const std::string failure = "cannot write " + in_quotes(path);
-  struct stat status {};
+  struct stat status{};
   if (path.empty() || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
     throw InputError(failure + ": it is not a regular file");
   }

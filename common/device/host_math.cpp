@@ -16,9 +16,8 @@ void add(float* sum, const float* addend, std::size_t count) {
 }
 
 void scale(float* to, const float* from, float factor, std::size_t count) {
-  for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
-    hn::StoreU(hn::Mul(hn::LoadU(d, from + i), hn::Set(d, factor)), d, to + i);
-  });
+  for_each_vector(count, [=](auto d, std::size_t i)
+                             HWY_ATTR { hn::StoreU(hn::Mul(hn::LoadU(d, from + i), hn::Set(d, factor)), d, to + i); });
 }
 
 // No fused multiply-add: it rounds differently, not every processor has it, and memory is the limit anyway.

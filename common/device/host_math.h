@@ -5,7 +5,8 @@
 #include "common/device/device.h"
 
 /// Stream's vector maths on the host, with the widest instructions that this processor has. An element's result does
-/// not depend on its position or on those instructions, so replicas agree however an arena is cut and wherever they run.
+/// not depend on its position or on those instructions, so replicas agree however an arena is cut and wherever they
+/// run.
 namespace lockstep::host_math {
 
 void add(std::span<float> sum, std::span<const float> addend);

@@ -44,9 +44,8 @@ void HostStream::record(Event& event) {
 
 void HostStream::wait(const Event& event) {
   const auto state = dynamic_cast<const HostEvent&>(event).state_;
-  enqueue([state, recording = state->latest_recording()] {
-    state->wait_for(recording, deadline_in(kLongestStreamWait));
-  });
+  enqueue(
+      [state, recording = state->latest_recording()] { state->wait_for(recording, deadline_in(kLongestStreamWait)); });
 }
 
 void HostStream::copy(void* to, const void* from, std::size_t bytes) {

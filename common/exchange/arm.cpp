@@ -66,9 +66,11 @@ Arm parse_arm(const std::string& text, Registry& registry, const std::map<std::s
 void Arm::check(const Cluster& cluster, std::size_t arena_bytes) const {
   try {
     if (backend.check) backend.check(settings, cluster, arena_bytes);
-    if (backend.schedule) verify(backend.topology(settings), cluster, backend.ranks(settings, cluster), settings.wire());
+    if (backend.schedule)
+      verify(backend.topology(settings), cluster, backend.ranks(settings, cluster), settings.wire());
   } catch (const InputError& error) {
-    throw InputError(fmt::format("arm {} at {}: {}", in_quotes(name), counted(cluster.workers, "worker"), error.what()));
+    throw InputError(
+        fmt::format("arm {} at {}: {}", in_quotes(name), counted(cluster.workers, "worker"), error.what()));
   }
 }
 

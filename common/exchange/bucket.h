@@ -16,7 +16,8 @@ struct Range {
 
   [[nodiscard]] std::size_t end() const { return offset + count; }
 
-  /// One of `parts` consecutive parts whose lengths differ by at most one. Some are empty if there are too few elements.
+  /// One of `parts` consecutive parts whose lengths differ by at most one. Some are empty if there are too few
+  /// elements.
   [[nodiscard]] Range part(std::size_t index, std::size_t parts) const {
     const std::size_t begin = count * index / parts;
     return {offset + begin, count * (index + 1) / parts - begin};

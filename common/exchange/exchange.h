@@ -18,6 +18,7 @@ class Exchange {
   virtual ~Exchange() = default;
 
   /// Never blocks. The backend owns the bucket's gradients and weights from `ready` until finish() returns.
+  /// `ready` is not recorded again before then.
   virtual void submit(Step step, const Bucket& bucket, const Event& ready) = 0;
   /// Returns with the same new weights on every worker, or throws.
   virtual void finish(Step step, Deadline deadline) = 0;

@@ -43,7 +43,8 @@ Registry::Listing Registry::resolve(Entry& entry) {
   try {
     if (!entry.backend) {
       const std::string path = module_path(entry.name);
-      if (access(path.c_str(), F_OK) != 0) throw InputError("this build lacks it: install " + entry.needs + " and rebuild");
+      if (access(path.c_str(), F_OK) != 0)
+        throw InputError("this build lacks it: install " + entry.needs + " and rebuild");
       entry.backend = load(path);
     }
     listing.backend = &*entry.backend;

@@ -54,9 +54,9 @@ struct Plugin {
 
 /// Starts the definition of the function by which a plug-in adds its backend to `registry`.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define LOCKSTEP_PLUGIN(registry)                                                  \
-  static void lockstep_register_backend(lockstep::Registry& registry);             \
-  extern "C" [[gnu::visibility("default")]] const lockstep::Plugin lockstep_plugin{ \
-      lockstep::kPluginVersion, lockstep_register_backend};                        \
+#define LOCKSTEP_PLUGIN(registry)                                                                              \
+  static void lockstep_register_backend(lockstep::Registry& registry);                                         \
+  extern "C" [[gnu::visibility("default")]] const lockstep::Plugin lockstep_plugin{lockstep::kPluginVersion,   \
+                                                                                   lockstep_register_backend}; \
   static void lockstep_register_backend(lockstep::Registry& registry)
 // NOLINTEND(bugprone-macro-parentheses)

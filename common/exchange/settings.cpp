@@ -39,7 +39,8 @@ std::vector<Setting> universal_settings() {
 
 const std::string& Settings::operator[](const std::string& name) const {
   const auto found = values.find(name);
-  if (found == values.end()) throw RunError("the backend reads the setting " + in_quotes(name) + " without declaring it");
+  if (found == values.end())
+    throw RunError("the backend reads the setting " + in_quotes(name) + " without declaring it");
   return found->second;
 }
 

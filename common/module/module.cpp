@@ -17,7 +17,7 @@ std::string module_path(const std::string& name) {
 
 const void* load_symbol(const std::string& path, const char* symbol) {
   const std::string failure = "cannot load " + in_quotes(path);
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) throw InputError(with_cause(failure));
   if (!S_ISREG(status.st_mode)) throw InputError(failure + ": it is not a regular file");
   // Lazily, so that a library built for another version gets as far as having its version checked.

@@ -72,8 +72,8 @@ class Verifier final : public Schedule {
       for (Rank rank = 1; rank < workers_; ++rank) {
         if (on_the_wire(rank, chunk) == first) continue;
         check_contributions(rank, chunk);
-        throw InputError(fmt::format("rank {} sums chunk {} in another order than rank 0, so their weights would differ",
-                                     rank, chunk));
+        throw InputError(fmt::format(
+            "rank {} sums chunk {} in another order than rank 0, so their weights would differ", rank, chunk));
       }
     }
   }

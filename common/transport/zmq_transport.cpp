@@ -123,7 +123,8 @@ class ZmqTransport final : public Transport {
   }
 
   void sleep(Deadline deadline) {
-    std::array<zmq::pollitem_t, 2> items{{{socket_.handle(), 0, ZMQ_POLLIN, 0}, {nullptr, doorbell_.fd(), ZMQ_POLLIN, 0}}};
+    std::array<zmq::pollitem_t, 2> items{
+        {{socket_.handle(), 0, ZMQ_POLLIN, 0}, {nullptr, doorbell_.fd(), ZMQ_POLLIN, 0}}};
     uninterrupted(
         [&] { return zmq::poll(items.data(), items.size(), std::chrono::milliseconds(milliseconds_until(deadline))); });
     if (items[1].revents != 0) doorbell_.clear();

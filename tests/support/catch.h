@@ -12,10 +12,10 @@ using Catch::Matchers::ContainsSubstring;
 inline auto ContainsSubstring(const std::string& text) { return Catch::Matchers::Contains(text); }
 
 // CTest recognises the word.
-#define SKIP(reason)             \
-  do {                           \
-    WARN("SKIPPED: " << reason); \
-    return;                      \
+#define SKIP(reason)                           \
+  do {                                         \
+    WARN(std::string("SKIPPED: ") + (reason)); \
+    return;                                    \
   } while (false)
 #endif
 

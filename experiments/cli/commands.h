@@ -1,0 +1,14 @@
+#pragma once
+
+#include "experiments/cli/options.h"
+
+/// Each returns whether it succeeded, and throws an InputError for bad usage.
+namespace lockstep {
+
+/// `compare` and `train`.
+bool run_experiment(const Options& options);
+bool run_report(const Options& options);
+bool run_backends(const Options& options);
+bool run_rank(const Options& options);
+
+}  // namespace lockstep

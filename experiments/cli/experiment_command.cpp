@@ -1,0 +1,81 @@
+#include <spdlog/spdlog.h>
+
+#include "common/base/text.h"
+#include "common/transport/transport.h"
+#include "experiments/cli/commands.h"
+#include "experiments/cli/interpret.h"
+#include "experiments/cli/usage.h"
+#include "experiments/director/director.h"
+#include "experiments/director/interruption.h"
+#include "experiments/director/plan.h"
+#include "experiments/director/preflight.h"
+#include "experiments/director/results_folder.h"
+#include "experiments/launcher/launcher.h"
+#include "experiments/machine/machine.h"
+#include "experiments/rank/catalogue.h"
+#include "experiments/report/results_store.h"
+#include "experiments/report/table.h"
+#include "worker/engine/engines.h"
+
+namespace lockstep {
+namespace {
+
+proto::Results plan_experiment(const Options& options, Registry& registry) {
+  proto::Results results;
+  results.set_format_version(kResultsFormatVersion);
+  results.set_lockstep_version(std::string(version()));
+  for (const std::string& argument : options.command_line) results.add_command_line(printable(argument));
+  results.set_started_at(utc_now("%FT%TZ"));
+  results.set_origin("measured");
+
+  proto::Machine& machine = *results.mutable_machine();
+  machine.set_host(host_name());
+  machine.set_processor(processor_name());
+  machine.set_cores(usable_cores());
+  machine.set_memory_bytes(total_memory_bytes());
+  machine.set_system(system_name());
+
+  *results.mutable_experiment() = interpret(options, machine, registry);
+  const auto plan = plan_trials(results.experiment(), registry, path_option(options, "--save"));
+  results.mutable_plan()->Add(plan.begin(), plan.end());
+
+  const auto engine_libraries = make_engine(results.experiment().compute().engine())->library_versions();
+  auto& libraries = *results.mutable_libraries();
+  libraries.insert(engine_libraries.begin(), engine_libraries.end());
+  libraries["ZeroMQ"] = zmq_library_version();
+  libraries["compiler"] = __VERSION__;
+  return results;
+}
+
+}  // namespace
+
+bool run_experiment(const Options& options) {
+  Registry registry = standard_registry();
+  proto::Results results = plan_experiment(options, registry);
+  const std::string data = preflight(results, registry);
+  const ResultsFolder folder(path_option(options, "--out", fresh_results_path(options.command)),
+                             options.has("--overwrite"));
+  spdlog::info("{} of {} steps; {}", counted(results.plan_size(), "trial"),
+               results.experiment().warmup() + results.experiment().steps(), data);
+
+  try {
+    direct(results, registry, launch_trial, [&](const proto::Results& so_far) { folder.write(so_far); });
+  } catch (const Interrupted& interrupted) {
+    spdlog::error("{} after {} of {}", interrupted.what(), results.trials_size(),
+                  counted(results.plan_size(), "trial"));
+  }
+  if (results.trials().empty()) return false;
+
+  fmt::print("{}", format_report(summarize(results)));
+  std::fflush(stdout);
+  for (const proto::TrialResult& result : results.trials()) {
+    if (result.trial().save().empty() || result.status() != proto::TrialResult::OK) continue;
+    spdlog::info("weights: {} (from {} at {})", result.trial().save(), result.trial().arm(),
+                 counted(result.trial().workers(), "worker"));
+  }
+  spdlog::info("chart: {}/chart.svg, beside results.json, results.csv and pairs.csv", folder.path());
+  const auto is_ok = [](const proto::TrialResult& result) { return result.status() == proto::TrialResult::OK; };
+  return std::ranges::count_if(results.trials(), is_ok) == results.plan_size();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,160 @@
+#include "experiments/cli/interpret.h"
+
+#include <set>
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/exchange/arm.h"
+#include "worker/engine/engines.h"
+#include "worker/model/models.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t kMostArms = 16;
+constexpr std::uint32_t kMostWorkers = 256;
+constexpr std::uint32_t kMostThreads = 1024;
+constexpr std::uint32_t kLargestBatch = 1 << 20;
+constexpr std::uint32_t kMostSteps = 1'000'000;
+constexpr std::uint32_t kMostRepeats = 1000;
+
+std::uint32_t count(const Options& options, const std::string& name, std::uint32_t fallback, std::uint32_t least,
+                    std::uint32_t most) {
+  return options.has(name) ? parse_count(name, options.text(name), least, most) : fallback;
+}
+
+std::string name_option(const Options& options, const std::string& name, const std::string& fallback) {
+  return lower_case(trim(options.text(name, fallback)));
+}
+
+void require_text(const std::string& what, const std::string& text) {
+  if (printable(text) != text) throw InputError(what + " must be printable UTF-8, not " + in_quotes(text));
+}
+
+void read_arms(const Options& options, Registry& registry, proto::Experiment& experiment) {
+  std::map<std::string, std::string> shared;
+  for (const Setting& setting : universal_settings()) {
+    const std::string option = "--" + setting.name;
+    if (options.has(option)) shared[setting.name] = setting.normalise(options.text(option));
+  }
+  const std::vector<std::string> typed =
+      options.operands.empty() ? std::vector<std::string>{"ps", "ring"} : options.operands;
+  if (typed.size() > kMostArms) throw InputError(fmt::format("at most {} arms, not {}", kMostArms, typed.size()));
+
+  std::map<std::string, int> uses;
+  const auto add = [&](const Arm& arm) -> proto::Arm& {
+    require_text("an arm", arm.name);
+    proto::Arm& stored = *experiment.add_arms();
+    const int use = ++uses[arm.name];
+    stored.set_name(use == 1 ? arm.name : fmt::format("{}#{}", arm.name, use));
+    stored.set_backend(arm.backend_key);
+    stored.mutable_settings()->insert(arm.settings.values.begin(), arm.settings.values.end());
+    return stored;
+  };
+  const Arm control = parse_arm("none", registry, shared);
+  bool needs_control = options.command == "compare";
+  for (const std::string& text : typed) {
+    const Arm arm = parse_arm(text, registry, shared);
+    const bool is_control = arm.backend_key == control.backend_key && arm.settings.values == control.settings.values;
+    add(arm).set_control(is_control && std::exchange(needs_control, false));
+  }
+  if (!needs_control) return;
+  proto::Arm& added = add(control);
+  added.set_control(true);
+  added.set_implicit(true);
+}
+
+std::set<std::uint32_t> read_workers(const Options& options, std::uint32_t cores) {
+  std::set<std::uint32_t> counts;
+  if (options.has("--workers")) {
+    for (const std::string& part : split(options.text("--workers"), ',')) {
+      counts.insert(parse_count("each of --workers", part, 1, kMostWorkers));
+    }
+  } else if (options.command == "train") {
+    counts = {2};
+  } else {
+    constexpr std::uint32_t kMostByDefault = 8;
+    for (std::uint32_t n = 1; n <= std::clamp(cores, 2U, kMostByDefault); n *= 2) counts.insert(n);
+  }
+  return counts;
+}
+
+void read_work(const Options& options, proto::Experiment& experiment) {
+  proto::Work& work = *experiment.mutable_work();
+  work.set_model(name_option(options, "--model", "resnet50"));
+  work.set_image_size(count(options, "--image-size", 224, 1, kMaxImageSize));
+  work.set_classes(count(options, "--classes", 1000, 2, kMaxClasses));
+  const bool synthetic = name_option(options, "--data", "synthetic") == "synthetic";
+  work.set_data(synthetic ? "synthetic" : path_option(options, "--data"));
+  work.set_weights(path_option(options, "--weights"));
+  if (!options.has("--global-batch")) {
+    work.set_batch(count(options, "--batch", 32, 1, kLargestBatch));
+    return;
+  }
+  if (options.has("--batch")) throw InputError("give --batch or --global-batch, not both");
+  work.set_global_batch(count(options, "--global-batch", 0, 1, kLargestBatch));
+  for (const std::uint32_t workers : experiment.workers()) {
+    if (work.global_batch() % workers == 0) continue;
+    throw InputError(fmt::format("--global-batch {} does not divide among {} workers", work.global_batch(), workers));
+  }
+}
+
+void read_compute(const Options& options, std::uint32_t cores, proto::Experiment& experiment) {
+  proto::Compute& compute = *experiment.mutable_compute();
+  const std::string engine = name_option(options, "--engine", "auto");
+  compute.set_engine(engine == "auto" ? "onednn" : engine);
+  compute.set_precision(name_option(options, "--precision", "fp32"));
+  const std::vector<std::string> precisions = make_engine(compute.engine())->precisions();
+  if (std::ranges::count(precisions, compute.precision()) == 0) {
+    throw InputError(fmt::format("the {} engine has no --precision {}; choose from: {}", compute.engine(),
+                                 in_quotes(compute.precision()), join(precisions, ", ")));
+  }
+  // The same at every worker count, or the bars would show the threads and not the backends.
+  const std::uint32_t fair_share = std::max(1U, cores / *experiment.workers().rbegin());
+  compute.set_threads(count(options, "--threads", fair_share, 1, kMostThreads));
+}
+
+void read_optimizer(const Options& options, proto::Sgd& sgd) {
+  sgd.set_lr(parse_number("--lr", options.text("--lr", "0.01"), 0, 1e30));
+  sgd.set_momentum(parse_number("--momentum", options.text("--momentum", "0.9"), 0, 1));
+  sgd.set_weight_decay(parse_number("--weight-decay", options.text("--weight-decay", "0.0001"), 0, 1e3));
+  if (sgd.lr() == 0) throw InputError("--lr must be above 0, or no update could be checked");
+}
+
+void read_steps(const Options& options, proto::Experiment& experiment) {
+  const bool training = options.command == "train";
+  if (training && !options.has("--steps")) throw InputError("train needs --steps, such as --steps 100");
+  const std::uint32_t steps = count(options, "--steps", 5, 1, kMostSteps);
+  const std::uint32_t most_warmup = training ? steps - 1 : kMostSteps;
+  experiment.set_warmup(count(options, "--warmup", std::min(1U, most_warmup), 0, most_warmup));
+  experiment.set_steps(training ? steps - experiment.warmup() : steps);
+  experiment.set_repeats(count(options, "--repeats", training ? 1 : 3, 1, kMostRepeats));
+}
+
+}  // namespace
+
+std::string path_option(const Options& options, const std::string& name, const std::string& fallback) {
+  if (!options.has(name)) return fallback;
+  if (options.text(name).empty()) throw InputError(name + " needs a path");
+  require_text(name, options.text(name));
+  return options.text(name);
+}
+
+proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry) {
+  proto::Experiment experiment;
+  experiment.set_command(options.command);
+  read_arms(options, registry, experiment);
+  for (const std::uint32_t workers : read_workers(options, machine.cores())) experiment.add_workers(workers);
+  read_work(options, experiment);
+  read_compute(options, machine.cores(), experiment);
+  read_optimizer(options, *experiment.mutable_optimizer());
+  read_steps(options, experiment);
+  experiment.set_seed(parse_count("--seed", options.text("--seed", "0"), 0, UINT64_MAX));
+  experiment.set_timeout_s(parse_duration("--timeout", options.text("--timeout", "60s")).count());
+  return experiment;
+}
+
+}  // namespace lockstep

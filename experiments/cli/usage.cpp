@@ -1,0 +1,91 @@
+#include "experiments/cli/usage.h"
+
+#include "common/base/text.h"
+#include "worker/engine/engines.h"
+#include "worker/model/models.h"
+
+namespace lockstep {
+namespace {
+
+using OptionList = std::vector<OptionUsage>;
+
+constexpr const char* kArmsHelp = "backends with settings, such as ring:transport=zmq; ratios are against the first";
+
+OptionList operator+(OptionList first, const OptionList& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+OptionList training_options() {
+  return {
+      {"Work", "--model", "NAME", join(model_names(), ", ") + " [resnet50]"},
+      {"Work", "--image-size", "N", "pixels a side [224]"},
+      {"Work", "--classes", "N", "[1000]"},
+      {"Work", "--batch", "N", "images a worker: weak scaling [32]"},
+      {"Work", "--global-batch", "N", "images over all workers: strong scaling"},
+      {"Work", "--data", "PATH", "an IDX folder or file, or a safetensors file [synthetic]"},
+      {"Compute", "--engine", "NAME", "auto, " + join(engine_names(), ", ") + " [auto]"},
+      {"Compute", "--precision", "NAME", "[fp32]"},
+      {"Compute", "--threads", "N", "a worker [the cores over the most workers]"},
+      {"Optimizer", "--lr", "X", "learning rate [0.01]"},
+      {"Optimizer", "--momentum", "X", "[0.9]"},
+      {"Optimizer", "--weight-decay", "X", "[0.0001]"},
+      {"Optimizer", "--weights", "FILE", "start from these (safetensors, torchvision's names)"},
+      {"Optimizer", "--save", "FILE", "the first arm's final weights, at the most workers"},
+  };
+}
+
+OptionList trial_options(const OptionList& own) {
+  return own + OptionList{
+                   {"Trials", "--seed", "N", "for weights, data and the order of trials [0]"},
+                   {"Trials", "--timeout", "TIME", "how long a rank may be silent, or keep the others waiting [60s]"},
+                   {"Trials", "--out", "DIR", "[results/COMMAND-DATE-TIME]"},
+                   {"Trials", "--overwrite", "", "replace the results in that folder"},
+                   {"Every arm", "--bucket", "SIZE", "gradient released at a time [25MiB]"},
+                   {"Every arm", "--overlap", "on|off", "exchange while backward still runs [on]"},
+                   {"Every arm", "--wire", "TYPE", "fp32, fp16 or bf16 [fp32]"},
+                   {"Logs", "--verbose", "", "more on standard error"},
+                   {"Logs", "--quiet", "", "only warnings and errors there"},
+               };
+}
+
+}  // namespace
+
+std::vector<CommandUsage> command_usages() {
+  return {
+      {"compare", "Which backend trains faster here, by how much, and how sure is that?", "ARM", kArmsHelp,
+       training_options() + trial_options({
+                                {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... as the machine allows]"},
+                                {"Trials", "--steps", "N", "timed steps in a trial [5]"},
+                                {"Trials", "--warmup", "N", "untimed steps before them [1]"},
+                                {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
+                            }),
+       "Examples:\n"
+       "  lockstep compare ps ring --workers 1,2 --batch 4\n"
+       "  lockstep compare ps ps:transport=tcp ring:transport=zmq ring   # topology, or transport?\n"
+       "  lockstep compare ring ring --repeats 5                         # how noisy is this machine?"},
+      {"train", "Does it still learn?", "ARM", kArmsHelp,
+       training_options() + trial_options({
+                                {"Trials", "--workers", "LIST", "worker counts [2]"},
+                                {"Trials", "--steps", "N", "updates in all; required"},
+                                {"Trials", "--warmup", "N", "how many of them are not timed [1, if there are more]"},
+                                {"Trials", "--repeats", "N", "trials of each arm at each count [1]"},
+                            }),
+       "Example:\n"
+       "  lockstep train ring --model resnet18 --image-size 32 --classes 10 --steps 100 \\\n"
+       "      --data /usr/share/datasets/fashion-mnist --save trained.safetensors"},
+      {"report", "Redraws the tables and the chart from stored results", "DIR", "a results folder", {}, ""},
+      {"backends", "Lists the backends and their settings", "", "", {}, ""},
+      {.name = "rank",
+       .summary = "One process of a job, as the launcher starts it",
+       .options = {{"Job", "--rank", "N", ""},
+                   {"Job", "--world-size", "N", ""},
+                   {"Job", "--coordinator", "ADDRESS:PORT", ""},
+                   {"Job", "--timeout", "TIME", ""}},
+       .hidden = true},
+  };
+}
+
+std::string_view version() { return LOCKSTEP_VERSION; }
+
+}  // namespace lockstep

@@ -1,0 +1,92 @@
+#include "experiments/director/check.h"
+
+#include <cmath>
+
+#include <fmt/core.h>
+
+namespace lockstep {
+namespace {
+
+struct Expectation {
+  double value;
+  double tolerance;
+};
+
+constexpr double kUnitRoundoff32 = 0x1p-24;
+
+/// The first step's result for one element, from a sum in double precision. Momentum has no part in a first step.
+Expectation expect(std::span<const proto::Report> workers, int bucket, int element, const UpdateRule& rule, Wire wire) {
+  const auto n = static_cast<double>(workers.size());
+  double mean = 0;
+  double magnitude = 0;
+  for (const proto::Report& worker : workers) {
+    mean += worker.samples(bucket).gradient(element) / n;
+    magnitude += std::abs(worker.samples(bucket).gradient(element)) / n;
+  }
+  // A sum is rounded up to n times, each by at most a unit of the magnitude. Such errors add up as a random walk.
+  const double unit = wire == Wire::fp32 ? kUnitRoundoff32 : wire == Wire::fp16 ? 0x1p-11 : 0x1p-8;
+  const double underflow = wire == Wire::fp16 ? 0x1p-24 : 0x1p-126;
+  const double sum_error = (4 + std::min(n, 4 * std::sqrt(n))) * unit * magnitude + n * underflow;
+  if (rule.kind == UpdateRule::Kind::mean) return {mean, sum_error};
+
+  const double weight = workers[0].samples(bucket).weights_before(element);
+  const double decay = rule.weight_decay * weight;
+  const double value = weight - rule.lr * (mean + decay);
+  const double step_error = rule.lr * (sum_error + 4 * kUnitRoundoff32 * (magnitude + std::abs(decay)));
+  return {value, step_error + 2 * kUnitRoundoff32 * std::abs(value)};
+}
+
+bool meets(float actual, const Expectation& expected, Wire wire) {
+  const double low = expected.value - expected.tolerance;
+  const double high = expected.value + expected.tolerance;
+  if (low <= actual && actual <= high) return true;
+  // A server narrows the new weights themselves.
+  return actual == round_to(wire, actual) && round_to(wire, static_cast<float>(low)) <= actual &&
+         actual <= round_to(wire, static_cast<float>(high));
+}
+
+std::optional<std::string> check_update(std::span<const proto::Report> workers, const UpdateRule& rule, Wire wire) {
+  for (int bucket = 0; bucket < workers[0].samples_size(); ++bucket) {
+    for (int element = 0; element < workers[0].samples(bucket).gradient_size(); ++element) {
+      const Expectation expected = expect(workers, bucket, element, rule, wire);
+      for (const proto::Report& worker : workers) {
+        const float actual = worker.samples(bucket).weights_after(element);
+        if (meets(actual, expected, wire)) continue;
+        return fmt::format(
+            "the first update of bucket {} is wrong on rank {}: an element is {:.9g} and should be {:.9g}", bucket,
+            worker.record().rank(), actual, expected.value);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> check_losses(std::span<const proto::Report> workers) {
+  for (int step = 0; step < workers[0].record().steps_size(); ++step) {
+    for (const proto::Report& worker : workers) {
+      if (std::isfinite(worker.record().steps(step).loss())) continue;
+      return fmt::format("the loss is not finite on rank {} at step {}; a lower --lr may help", worker.record().rank(),
+                         step);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> check_replicas(std::span<const proto::Report> workers) {
+  for (const proto::Report& worker : workers) {
+    if (worker.record().weights_hash() == workers[0].record().weights_hash()) continue;
+    return fmt::format("rank {} ended with other weights than rank 0", worker.record().rank());
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> find_fault(std::span<const proto::Report> workers, const Arm& arm, const UpdateRule& rule) {
+  if (!arm.backend.synchronises) return check_losses(workers);
+  if (auto fault = check_update(workers, rule, arm.settings.wire())) return fault;
+  if (auto fault = check_losses(workers)) return fault;
+  return check_replicas(workers);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,68 @@
+#include "experiments/director/director.h"
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "experiments/director/interruption.h"
+#include "experiments/director/judge.h"
+#include "experiments/director/progress.h"
+#include "experiments/machine/machine.h"
+#include "experiments/rank/catalogue.h"
+
+namespace lockstep {
+namespace {
+
+bool has_failed(const proto::Results& results, const std::string& arm, const proto::Trial& at) {
+  return std::ranges::any_of(results.trials(), [&](const proto::TrialResult& earlier) {
+    const bool bad = earlier.status() == proto::TrialResult::FAILED || earlier.status() == proto::TrialResult::WRONG;
+    return bad && earlier.trial().arm() == arm && earlier.trial().workers() == at.workers();
+  });
+}
+
+/// Why this trial could no longer give a figure, if that is so.
+std::optional<std::string> reason_to_skip(const proto::Results& results, const proto::Trial& trial) {
+  if (has_failed(results, trial.arm(), trial)) return "an earlier repeat failed";
+  const proto::Experiment& experiment = results.experiment();
+  const bool is_served = std::ranges::any_of(results.plan(), [&](const proto::Trial& other) {
+    const bool asked_for =
+        !arm_named(experiment, other.arm()).implicit() && std::ranges::count(experiment.workers(), other.workers()) > 0;
+    return asked_for && other.repeat() == 0 && !has_failed(results, other.arm(), other);
+  });
+  if (!is_served) return "every arm has failed";
+  return std::nullopt;
+}
+
+}  // namespace
+
+void direct(proto::Results& results, Registry& registry, const TrialRunner& run_trial,
+            const std::function<void(const proto::Results&)>& keep) {
+  const Interruption interruption;
+  Progress progress(results);
+  for (const proto::Trial& trial : results.plan()) {
+    Interruption::check();
+    proto::TrialResult result;
+    *result.mutable_trial() = trial;
+    if (const auto reason = reason_to_skip(results, trial)) {
+      result.set_status(proto::TrialResult::SKIPPED);
+      result.set_message(*reason);
+    } else {
+      const StealMeter steal;
+      try {
+        const auto reports = run_trial(results.experiment(), trial, [&](const proto::Position& slowest) {
+          Interruption::check();
+          progress.update(trial, slowest);
+        });
+        judge(result, reports, resolve_arm(arm_named(results.experiment(), trial.arm()), registry), results);
+      } catch (const RunError& error) {
+        Interruption::check();  // a signal to the whole job kills ranks too, and is not their fault
+        result.set_status(proto::TrialResult::FAILED);
+        result.set_message(printable(error.what()));
+      }
+      result.set_steal_fraction(steal.fraction());
+    }
+    *results.add_trials() = result;
+    keep(results);
+    progress.ended(result);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+
+#include "common/exchange/registry.h"
+#include "proto/control.pb.h"
+
+namespace lockstep {
+
+/// Runs a trial on some ranks, calling back as it goes, and gives their reports or throws a RunError.
+using TrialRunner = std::function<std::vector<proto::Report>(const proto::Experiment&, const proto::Trial&,
+                                                             const std::function<void(const proto::Position&)>& tick)>;
+
+/// Runs the plan in order and adds each trial's result, calling `keep` after each. Once an arm has failed at a worker
+/// count, its later repeats there are skipped; the other arms go on. Throws Interrupted.
+void direct(proto::Results& results, Registry& registry, const TrialRunner& run_trial,
+            const std::function<void(const proto::Results&)>& keep);
+
+}  // namespace lockstep

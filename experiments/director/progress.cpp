@@ -1,0 +1,82 @@
+#include "experiments/director/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <spdlog/spdlog.h>
+
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+namespace lockstep {
+namespace {
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+Progress::Progress(const proto::Results& planned)
+    : planned_(planned), live_(isatty(STDERR_FILENO) != 0 && spdlog::get_level() == spdlog::level::info) {
+  for (const proto::Trial& trial : planned.plan()) work_left_ += work_of(trial);
+}
+
+/// Roughly in proportion to its duration.
+double Progress::work_of(const proto::Trial& trial) const {
+  const double threads = trial.workers() * planned_.experiment().compute().threads();
+  return trial.batch() * std::max(1.0, threads / planned_.machine().cores());
+}
+
+std::string Progress::title(const proto::Trial& trial) const {
+  return fmt::format("[{}/{}] {}, {}", trial.index() + 1, planned_.plan_size(), printable(trial.arm()),
+                     counted(trial.workers(), "worker"));
+}
+
+std::string Progress::time_left(double work_under_way) const {
+  const double done = work_done_ + work_under_way;
+  const double left = work_left_ - work_under_way;
+  if (done == 0 || left < 1e-6 * done) return {};
+  const Seconds estimate = Seconds(Clock::now() - started_) * left / done;
+  return fmt::format("; about {} left", format_duration(Seconds(std::ceil(estimate.count()))));
+}
+
+void Progress::update(const proto::Trial& trial, const proto::Position& slowest) {
+  if (Clock::now() - shown_at_ < Seconds(live_ ? 0.25 : 30)) return;
+  shown_at_ = Clock::now();
+  const std::uint32_t steps = planned_.experiment().warmup() + planned_.experiment().steps();
+  const std::string stage = slowest.phase() == proto::Position::SETTING_UP
+                                ? "setting up"
+                                : fmt::format("step {} of {}", slowest.step() + 1, steps);
+  const std::string line =
+      fmt::format("{}: {}{}", title(trial), stage, time_left(work_of(trial) * slowest.step() / steps));
+  if (live_) {
+    fmt::print(stderr, "\r{}\x1b[K", line.substr(0, terminal_width() - 1));
+    line_shown_ = true;
+  } else {
+    spdlog::info("{}", line);
+  }
+}
+
+void Progress::ended(const proto::TrialResult& result) {
+  erase_line();
+  shown_at_ = Clock::now();
+  work_left_ -= work_of(result.trial());
+  if (result.status() == proto::TrialResult::SKIPPED) return;
+  if (result.status() != proto::TrialResult::OK) {
+    spdlog::error("{}: {}", title(result.trial()), result.message());
+    return;
+  }
+  work_done_ += work_of(result.trial());
+  const auto& steps = result.ranks(0).steps();
+  const double window = steps.rbegin()->end_s() - steps[static_cast<int>(planned_.experiment().warmup())].start_s();
+  spdlog::info("{}: {:.4g} ms a step{}", title(result.trial()), 1e3 * window / planned_.experiment().steps(),
+               time_left(0));
+}
+
+void Progress::erase_line() {
+  if (std::exchange(line_shown_, false)) fmt::print(stderr, "\r\x1b[K");
+}
+
+}  // namespace lockstep

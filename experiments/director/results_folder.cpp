@@ -1,0 +1,69 @@
+#include "experiments/director/results_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <ctime>
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "experiments/report/results_store.h"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool worth_keeping(const std::string& file) {
+  try {
+    const proto::Results results = read_results(file);
+    return std::ranges::any_of(results.trials(),
+                               [](const proto::TrialResult& trial) { return trial.ranks_size() > 0; });
+  } catch (const InputError&) {
+    return true;  // someone's, though not ours to read
+  }
+}
+
+}  // namespace
+
+ResultsFolder::ResultsFolder(std::string path, bool overwrite) : path_(std::move(path)) {
+  std::error_code error;
+  fs::create_directories(path_, error);
+  if (error) throw InputError(with_cause("cannot make the folder " + in_quotes(path_), error.value()));
+  const std::string file = path_ + "/results.json";
+  require_writable(file);
+  lock_ = Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError("another experiment is writing to " + in_quotes(path_));
+  }
+  if (!overwrite && fs::exists(file) && worth_keeping(file)) {
+    throw InputError(in_quotes(path_) + " already holds results: choose another --out, or give --overwrite");
+  }
+}
+
+void ResultsFolder::write(const proto::Results& results) const {
+  write_results(results, path_);
+  write_derived(results, path_);
+}
+
+std::string fresh_results_path(const std::string& command) {
+  const std::string stem = fmt::format("results/{}-{}", command, utc_now("%Y%m%d-%H%M%S"));
+  std::string path = stem;
+  std::error_code unreadable;
+  for (int number = 2; fs::exists(path, unreadable); ++number) path = fmt::format("{}-{}", stem, number);
+  return path;
+}
+
+std::string utc_now(const char* format) {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::string text(64, '\0');
+  text.resize(std::strftime(text.data(), text.size(), format, gmtime_r(&now, &parts)));
+  return text;
+}
+
+}  // namespace lockstep

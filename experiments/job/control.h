@@ -1,0 +1,23 @@
+#pragma once
+
+#include "common/base/time.h"
+#include "common/base/units.h"
+
+/// What the coordinator and its members agree on.
+namespace lockstep {
+
+inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::size_t kLongestControlMessage = 256 * kMiB;
+
+/// The one setting in the environment, since anyone can read a command line.
+inline constexpr const char* kTokenVariable = "LOCKSTEP_TOKEN";
+
+/// For writing one message to a peer that is alive.
+inline constexpr Seconds kSendTime{10};
+
+inline Seconds heartbeat_interval(Seconds timeout) { return std::min(Seconds(0.2), timeout / 8); }
+
+/// The limit on waits that include someone's honest work, such as a slow step, which --timeout is not meant to cut off.
+inline Seconds patience(Seconds timeout) { return 20 * timeout; }
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "common/group/group.h"
+#include "experiments/job/heartbeat.h"
+
+namespace lockstep {
+
+/// A rank's end of a job. Calls throw a PeerError once the job is aborted.
+class Member {
+ public:
+  struct Ticket {
+    Endpoint coordinator;
+    std::string token;
+    Rank rank = 0;
+    int world_size = 1;
+    Seconds timeout{60};
+    std::optional<proto::Experiment> settings;  ///< if this rank has its own, they must be the director's
+  };
+
+  /// See Heartbeat for `last_resort`.
+  Member(const Ticket& ticket, std::function<void()> last_resort);
+
+  [[nodiscard]] Rank rank() const { return ticket_.rank; }
+  Heartbeat& heartbeat() { return heartbeat_; }
+
+  /// Sleeps until there is a trial for this rank, or none when the job is over.
+  std::optional<proto::Order> next_order();
+  std::unique_ptr<Group> group_for(const proto::Trial& trial);
+
+  /// Tells the director at once, so that it knows the step in which a rank died.
+  void announce(proto::Position::Phase phase, std::uint32_t step);
+  /// Goes out with the next heartbeat.
+  void passed_buckets(std::uint32_t count);
+
+  void report(const proto::Report& report);
+  /// Never throws: there may be nobody left to tell.
+  void fail(const std::exception& error) noexcept;
+
+ private:
+  class TrialGroup;
+
+  void send(const proto::FromRank& message);
+  proto::ToRank receive(Deadline deadline);
+
+  Ticket ticket_;
+  Channel work_;
+  proto::Position position_;
+  Heartbeat heartbeat_;
+};
+
+}  // namespace lockstep

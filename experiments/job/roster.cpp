@@ -1,0 +1,94 @@
+#include "experiments/job/roster.h"
+
+#include <fmt/core.h>
+
+#include "experiments/job/control.h"
+
+namespace lockstep {
+namespace {
+
+constexpr Seconds kHearing{0.25};
+
+auto order_of(const proto::Position& position) {
+  return std::tuple(position.phase(), position.step(), position.buckets());
+}
+
+}  // namespace
+
+Roster::Roster(int workers, int ranks, Seconds timeout, TimePoint now)
+    : workers_(workers), timeout_(timeout), entries_(ranks, {.heard_at = now}), progressed_at_(now) {}
+
+void Roster::heard(Rank rank, const proto::Position& position, TimePoint now) {
+  Entry& entry = entries_[rank];
+  entry.heard_at = now;
+  if (order_of(position) <= order_of(entry.position)) return;  // two connections can overtake each other
+  entry.position = position;
+  progressed_at_ = now;
+}
+
+void Roster::failed(Rank rank, const proto::Failure& failure, TimePoint now) {
+  entries_[rank].failure = failure;
+  entries_[rank].end.clear();
+  troubled_.push_back(rank);
+  troubled_at_ = troubled_at_.value_or(now);
+}
+
+void Roster::ended(Rank rank, const std::string& how, TimePoint now) {
+  if (entries_[rank].failure) return;
+  entries_[rank].end = how;
+  troubled_.push_back(rank);
+  troubled_at_ = troubled_at_.value_or(now);
+}
+
+std::optional<std::string> Roster::diagnosis(TimePoint now) const {
+  if (troubled_at_) return now - *troubled_at_ < kHearing ? std::nullopt : std::optional(blame(now));
+  if (auto silent = silence(timeout_, now)) return silent;
+  if (now - progressed_at_ < patience(timeout_)) return std::nullopt;
+  return fmt::format("{} made no progress for {} {}", who(last_worker()), format_duration(now - progressed_at_),
+                     where(last_worker()));
+}
+
+Rank Roster::last_worker() const {
+  const auto position = [](const Entry& entry) { return order_of(entry.position); };
+  return std::ranges::min_element(entries_.begin(), entries_.begin() + workers_, {}, position) - entries_.begin();
+}
+
+std::string Roster::who(Rank rank) const {
+  return fmt::format("rank {}{}", rank, rank < workers_ ? "" : " (a server)");
+}
+
+std::string Roster::where(Rank rank) const {
+  const proto::Position& position = entries_[rank].position;
+  if (position.phase() == proto::Position::SETTING_UP) return "during set-up";
+  return fmt::format("{} step {}", position.phase() == proto::Position::DONE ? "after" : "at", position.step());
+}
+
+std::optional<std::string> Roster::silence(Seconds longer_than, TimePoint now) const {
+  std::optional<Rank> quietest;
+  for (Rank rank = 0; rank < std::ssize(entries_); ++rank) {
+    const Entry& entry = entries_[rank];
+    if (!entry.failure && (!quietest || entry.heard_at < entries_[*quietest].heard_at)) quietest = rank;
+  }
+  if (!quietest || now - entries_[*quietest].heard_at <= longer_than) return std::nullopt;
+  return fmt::format("{} stalled {}: no heartbeat for {}", who(*quietest), where(*quietest),
+                     format_duration(now - entries_[*quietest].heard_at));
+}
+
+std::string Roster::blame(TimePoint now) const {
+  const auto complaint = [&](Rank rank) {
+    return fmt::format("{} failed {}: {}", who(rank), where(rank), entries_[rank].failure->message());
+  };
+  for (const Rank rank : troubled_) {
+    const Entry& entry = entries_[rank];
+    if (!entry.end.empty()) return fmt::format("{} {} {}", who(rank), entry.end, where(rank));
+    if (!entry.failure->blames_peer()) return complaint(rank);
+  }
+  if (auto silent = silence(timeout_ / 2, now)) return *silent;
+  const Rank witness = troubled_.front();
+  const Rank last = last_worker();
+  if (order_of(entries_[last].position) >= order_of(entries_[witness].position)) return complaint(witness);
+  return fmt::format("{} is behind {}, bucket {}, though alive (if it is only slow, raise --timeout); {}", who(last),
+                     where(last), entries_[last].position.buckets(), complaint(witness));
+}
+
+}  // namespace lockstep

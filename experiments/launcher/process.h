@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/time.h"
+
+namespace lockstep {
+
+/// A child process that cannot outlive this object, nor the thread that made it, however that ends. It has a process
+/// group of its own, so a terminal's Ctrl-C reaches only us, and its standard output goes to our standard error.
+class Process {
+ public:
+  /// `environment` adds to and overrides ours.
+  Process(const std::vector<std::string>& arguments, const std::map<std::string, std::string>& environment);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  [[nodiscard]] pid_t id() const { return id_; }
+  /// How it ended, if it does by the deadline: "was killed by SIGKILL", "exited with status 1".
+  std::optional<std::string> fate(Deadline deadline = {});
+
+ private:
+  pid_t id_;
+  std::optional<int> status_;
+};
+
+std::string own_executable();
+
+}  // namespace lockstep

@@ -1,0 +1,39 @@
+#include <csignal>
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "experiments/cli/commands.h"
+
+namespace lockstep {
+namespace {
+
+enum ExitStatus { kSuccess, kRunFailed, kBadInput };
+
+bool run(const Options& options) {
+  if (options.has("--verbose")) spdlog::set_level(spdlog::level::debug);
+  if (options.has("--quiet")) spdlog::set_level(spdlog::level::warn);
+  if (options.command == "report") return run_report(options);
+  if (options.command == "backends") return run_backends(options);
+  if (options.command == "rank") return run_rank(options);
+  return run_experiment(options);
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  using namespace lockstep;  // NOLINT(google-build-using-namespace)
+  try {
+    std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, we could not learn how a rank ended
+    spdlog::set_default_logger(spdlog::stderr_color_mt("lockstep"));
+    spdlog::set_pattern("%^%l%$: %v");
+    const auto options = parse_command_line({argv, argv + argc});
+    return !options || run(*options) ? kSuccess : kRunFailed;
+  } catch (const std::exception& error) {
+    spdlog::error("{}", printable(error.what()));
+    return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kRunFailed;
+  }
+}

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "common/exchange/arm.h"
+#include "common/optimizer/optimizer.h"
+#include "proto/experiment.pb.h"
+#include "worker/data/data_set.h"
+#include "worker/model/graph.h"
+
+/// From the names in an experiment to the things that they name. The director and every rank read it the same way.
+namespace lockstep {
+
+/// Every backend that comes with lockstep.
+Registry standard_registry();
+
+const proto::Arm& arm_named(const proto::Experiment& experiment, const std::string& name);
+Arm resolve_arm(const proto::Arm& stored, Registry& registry);
+
+Cluster cluster_of(const proto::Experiment& experiment, int workers);
+UpdateRule rule_of(const proto::Experiment& experiment);
+Graph graph_of(const proto::Work& work);
+DataShape shape_of(const proto::Work& work);
+
+}  // namespace lockstep

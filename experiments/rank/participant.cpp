@@ -1,0 +1,93 @@
+#include "experiments/rank/participant.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include "experiments/job/control.h"
+#include "experiments/machine/machine.h"
+#include "experiments/rank/catalogue.h"
+
+namespace lockstep {
+
+Participant::Participant(const proto::Order& order, Member& member, const Arm& arm, Device& device,
+                         std::vector<Bucket> buckets, Arenas arenas)
+    : order_(order),
+      member_(member),
+      arm_(arm),
+      group_(member.group_for(order.trial())),
+      buckets_(std::move(buckets)),
+      arenas_(std::move(arenas)),
+      meter_(group_->size(), buckets_.size()),
+      context_{.group = *group_,
+               .cluster = cluster_of(order.experiment(), static_cast<int>(order.trial().workers())),
+               .settings = arm.settings,
+               .device = device,
+               .arenas = arenas_,
+               .buckets = buckets_,
+               .rule = rule_of(order.experiment()),
+               .meter = meter_,
+               .timeout = Seconds(order.experiment().timeout_s())},
+      always_ready_(device.make_event()) {}
+
+void Participant::connect() {
+  meet();  // so that the backend's deadlines do not count a slower rank's loading
+  exchange_ = arm_.backend.create(context_);
+  member_.heartbeat().on_abort([this] { exchange_->abort(); });
+}
+
+void Participant::leave() {
+  member_.heartbeat().on_abort(nullptr);
+  exchange_.reset();
+}
+
+void Participant::meet() {
+  // Workers of the control drift apart, the more the longer they run.
+  group_->barrier(deadline_in(patience(context_.timeout) + Seconds(seconds_at(Clock::now()))));
+}
+
+void Participant::begin_step(Step step) {
+  if (step == 0 || step == order_.experiment().warmup()) meet();
+  step_ = step;
+  member_.announce(proto::Position::STEPPING, step);
+}
+
+void Participant::exchange_all(Step step, Deadline deadline) {
+  for (const Bucket& bucket : buckets_) exchange_->submit(step, bucket, *always_ready_);
+  member_.passed_buckets(buckets_.size());
+  exchange_->finish(step, deadline);
+}
+
+void Participant::end_steps() {
+  member_.announce(proto::Position::DONE, step_);
+  meet();
+}
+
+double Participant::seconds_at(TimePoint time) const {
+  return seconds_between(TimePoint(std::chrono::nanoseconds(order_.origin_ns())), time);
+}
+
+Buffer<float> Participant::weights() { return on_host(context_.device, arenas_.weights, context_.deadline()); }
+
+void Participant::describe(proto::RankRecord& record) {
+  record.set_rank(context_.rank());
+  record.set_host(host_name());
+  record.set_device(context_.device.name());
+  record.set_peak_memory_bytes(peak_memory_bytes());
+  for (Rank peer = 0; peer < group_->size(); ++peer) {
+    if (const std::uint64_t bytes = meter_.bytes_sent_to(peer)) (*record.mutable_bytes_sent_to())[peer] = bytes;
+  }
+  if (!context_.is_worker()) return;
+  const Buffer<float> replica = weights();
+  record.set_weights_hash(fmt::format("{:016x}", XXH3_64bits(replica.data(), replica.size_bytes())));
+}
+
+Buffer<float> on_host(Device& device, const Buffer<float>& values, Deadline deadline) {
+  if (device.shares_host_memory()) return values;
+  auto copy = allocate_host(values.size_bytes()).as<float>();
+  const auto stream = device.make_stream();
+  stream->copy(copy.data(), values.data(), values.size_bytes());
+  stream->synchronize(deadline);
+  return copy;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "common/exchange/arm.h"
+#include "experiments/job/member.h"
+
+namespace lockstep {
+
+/// What every rank of a trial has, whatever its job: a group, arenas, and the arm's Exchange over them.
+class Participant {
+ public:
+  Participant(const proto::Order& order, Member& member, const Arm& arm, Device& device, std::vector<Bucket> buckets,
+              Arenas arenas);
+  Participant(const Participant&) = delete;
+  Participant& operator=(const Participant&) = delete;
+  ~Participant() { leave(); }
+
+  /// Makes the Exchange. Apart from construction, so that a failure is reported before anything is torn down.
+  void connect();
+  /// Destroys the Exchange ahead of whatever its threads may still be using.
+  void leave();
+
+  [[nodiscard]] const ExchangeContext& context() const { return context_; }
+  Exchange& exchange() { return *exchange_; }
+
+  /// Before each step. Ranks wait for each other before the first and before the first timed one.
+  void begin_step(Step step);
+  /// Hands over every bucket at once, and finishes: a step without compute.
+  void exchange_all(Step step, Deadline deadline);
+  /// Waits for the others, so that nobody's clearing up takes processor time from a step that is still being timed.
+  void end_steps();
+  void meet();
+
+  /// On the clock of the results.
+  [[nodiscard]] double seconds_at(TimePoint time) const;
+  /// Everything but the steps.
+  void describe(proto::RankRecord& record);
+  /// The weights, on the host.
+  Buffer<float> weights();
+
+ private:
+  const proto::Order& order_;
+  Member& member_;
+  const Arm& arm_;
+  std::unique_ptr<Group> group_;
+  std::vector<Bucket> buckets_;
+  Arenas arenas_;
+  Meter meter_;
+  ExchangeContext context_;
+  std::unique_ptr<Event> always_ready_;
+  std::unique_ptr<Exchange> exchange_;
+  Step step_ = 0;
+};
+
+/// Device memory on the host: itself, or a copy.
+Buffer<float> on_host(Device& device, const Buffer<float>& values, Deadline deadline);
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "common/exchange/arm.h"
+#include "experiments/job/member.h"
+
+namespace lockstep {
+
+/// One rank's part in one trial. The arguments that it is made from must outlive it.
+class TrialRun {
+ public:
+  virtual ~TrialRun() = default;
+  virtual proto::Report run() = 0;
+};
+
+/// For `compare` and `train`: as a worker, or as a dedicated server.
+std::unique_ptr<TrialRun> make_training_run(const proto::Order& order, Member& member, const Arm& arm);
+
+/// Runs trials until the job is over. False if it failed, in which case the director has been told why.
+bool serve_trials(Member& member, Registry& registry);
+
+}  // namespace lockstep

@@ -1,0 +1,61 @@
+#include "worker/loop/training_loop.h"
+
+namespace lockstep {
+
+TrainingLoop::TrainingLoop(const ExchangeContext& context, Exchange& exchange, Program& program, const DataSet& data,
+                           const DataShape& shape, int batch)
+    : context_(context),
+      exchange_(exchange),
+      program_(program),
+      data_(data),
+      overlap_(context.settings.overlap()),
+      images_(context.device.allocate<float>(batch * shape.image_floats(), MemoryKind::pinned)),
+      labels_(context.device.allocate<std::int32_t>(batch, MemoryKind::pinned)),
+      begun_(context.device.make_event()),
+      ready_(context.buckets.size()),
+      compute_(context.device.make_stream()) {
+  for (auto& event : ready_) event = context.device.make_event();
+  if (data.repeats_one_batch()) load(0);
+}
+
+StepTimes TrainingLoop::run_step(Step step, const BucketHook& on_bucket) {
+  const TimePoint start = Clock::now();
+  if (!data_.repeats_one_batch()) load(step);
+  compute_->record(*begun_);
+
+  program_.forward({images_.span(), labels_.span()}, *compute_);
+  std::size_t released = 0;
+  for (const Bucket& bucket : context_.buckets) {
+    program_.backward_through(bucket.ready_after_node, *compute_);
+    on_bucket(bucket, *compute_);
+    compute_->record(*ready_[bucket.index]);
+    for (; released <= bucket.index && (overlap_ || &bucket == &context_.buckets.back()); ++released) {
+      exchange_.submit(step, context_.buckets[released], *ready_[bucket.index]);
+    }
+  }
+  exchange_.finish(step, context_.deadline());
+
+  const TimePoint end = Clock::now();
+  const Deadline deadline = context_.deadline();
+  compute_->synchronize(deadline);
+  return {start, begun_->wait(deadline), ready_.back()->wait(deadline), end, time_in_flight(end), program_.loss()};
+}
+
+void TrainingLoop::load(Step step) {
+  const BatchPosition position{step, context_.rank(), context_.cluster.workers, static_cast<int>(labels_.size())};
+  data_.fill(position, images_.span(), labels_.span());
+}
+
+/// The length of the union of the buckets' flights, which start in order.
+Seconds TrainingLoop::time_in_flight(TimePoint end) {
+  Seconds total{0};
+  TimePoint covered;
+  for (const Bucket& bucket : context_.buckets) {
+    const TimePoint from = std::max(covered, release_of(bucket).wait(context_.deadline()));
+    covered = std::max(from, context_.meter.take_landing(bucket).value_or(end));
+    total += covered - from;
+  }
+  return total;
+}
+
+}  // namespace lockstep
