@@ -57,7 +57,7 @@ Graph graph_around(const std::string& operation, Dice& dice) {
     if (operation.find("add") != std::string::npos) epilogue.add = g.convolution("side", kInput, channels, {});
     x = g.batch_norm("tested", x, epilogue);
   }
-  return std::move(g).finish(g.linear("fc", x, dice.roll(2, 9)));
+  return g.finish(g.linear("fc", x, dice.roll(2, 9)));
 }
 
 /// Nodes that read any earlier ones, so that an activation has many readers of every kind.
@@ -80,7 +80,7 @@ Graph tangle(Dice& dice) {
   }
   ends.pop_back();
   for (const int end : ends) last = g.batch_norm("join" + std::to_string(end), last, {.add = end});
-  return std::move(g).finish(g.linear("fc", last, 5));
+  return g.finish(g.linear("fc", last, 5));
 }
 
 /// Batch norms start as the identity, which would hide mistakes in their scales and biases.
@@ -164,7 +164,7 @@ TEST_CASE("the reference engine's gradients match finite differences") {
 
 TEST_CASE("loss and running statistics match values worked out on paper") {
   GraphBuilder g("by hand", {1, 1, 2});
-  const Graph graph = std::move(g).finish(g.batch_norm("norm", kInput));
+  const Graph graph = g.finish(g.batch_norm("norm", kInput));
   for (const std::string& engine : engine_names()) {
     Replica replica(graph, engine, initial_state(graph, 0), 2);
     replica.images = {1, 20, 5, 10};  // normalised: -1, 1 and 1, -1
@@ -205,7 +205,7 @@ TEST_CASE("oneDNN matches the reference on ResNet-18") {
 
 TEST_CASE("batch norm's variance survives a mean ten thousand times its deviation") {
   GraphBuilder g("offset", {64, 64, 17});
-  const Graph graph = std::move(g).finish(g.global_average_pool("pool", g.batch_norm("norm", kInput)));
+  const Graph graph = g.finish(g.global_average_pool("pool", g.batch_norm("norm", kInput)));
   Replica replica(graph, "onednn", initial_state(graph, 0), 8, 2);
   for (float& pixel : replica.images) pixel += 1e4F;
   replica.forward();

@@ -19,7 +19,7 @@ namespace {
 Graph small_model(int classes = 2) {
   GraphBuilder g("small", {1, 3, 3});
   const int x = g.batch_norm("norm", g.convolution("conv", GraphBuilder::kInput, 2, {1, 2}));
-  return std::move(g).finish(g.linear("fc", x, classes));
+  return g.finish(g.linear("fc", x, classes));
 }
 
 std::string with_length(const std::string& header, const std::string& data) {

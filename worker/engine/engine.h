@@ -19,7 +19,7 @@ struct Batch {
   std::span<const std::int32_t> labels;
 };
 
-/// A graph bound to its memory, with everything planned: a step allocates nothing. The same input and thread count
+/// A graph bound to its memory, with everything planned: a step allocates no tensor. The same input and thread count
 /// give the same bits. It must outlive the work that it has queued.
 class Program {
  public:

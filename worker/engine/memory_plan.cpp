@@ -28,7 +28,8 @@ std::size_t place(std::deque<Block>& blocks) {
   std::vector<Block*> waiting;
   waiting.reserve(blocks.size());
   for (Block& block : blocks) waiting.push_back(&block);
-  std::ranges::stable_sort(waiting, std::greater(), [](const Block* block) { return block->range.count; });
+  std::ranges::sort(waiting, std::greater(),
+                    [](const Block* block) { return std::pair(block->range.count, -block->first_use); });
 
   std::vector<const Block*> placed;  // by offset
   std::size_t pool_size = 0;

@@ -41,7 +41,7 @@ int GraphBuilder::linear(std::string name, int from, int features) {
   return add({Operation::linear, std::move(name), {from}, {1, 1, features}, {shape(from).height, shape(from).width}});
 }
 
-Graph GraphBuilder::finish(int logits) && {
+Graph GraphBuilder::finish(int logits) {
   if (shape(logits).pixels() != 1) throw std::logic_error("the loss takes one score for each class");
   std::set<int> read{add({Operation::loss, "loss", {logits}})};
   for (int node = graph_.loss_node(); node > kInput; --node) {

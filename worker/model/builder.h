@@ -28,8 +28,8 @@ class GraphBuilder {
 
   [[nodiscard]] Shape shape(int node) const { return graph_.nodes[node].shape; }
 
-  /// Adds the loss, and lays out the arenas.
-  Graph finish(int logits) &&;
+  /// Adds the loss, and lays out the arenas. The builder is then spent.
+  Graph finish(int logits);
 
  private:
   int add(Node node);

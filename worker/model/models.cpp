@@ -30,8 +30,7 @@ Graph build_model(const std::string& name, int image_size, int classes) {
   for (const Model& model : kModels) {
     if (name != model.name) continue;
     GraphBuilder graph(name, {image_size, image_size, 3});
-    const int logits = model.add_layers(graph, classes);
-    return std::move(graph).finish(logits);
+    return graph.finish(model.add_layers(graph, classes));
   }
   throw InputError(unknown_name("model", name, model_names()));
 }

@@ -67,7 +67,7 @@ class BatchNorm final : public Layer {
 
   void recompute() override { normalise_into(site_.recomputed); }
 
-  [[nodiscard]] std::size_t terms_added_here() const override { return site_.last_gradient_term != nullptr ? 1 : 0; }
+  [[nodiscard]] bool adds_last_term() const override { return true; }
 
   void backward() override {
     const kernels::NormalisedGradient gradient{site_.output_gradient, site_.last_gradient_term, site_.output};

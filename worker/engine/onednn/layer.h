@@ -6,8 +6,7 @@
 
 namespace lockstep::onednn {
 
-/// One node's work. When backward is called, the output's gradient has been summed into the first term, except for the
-/// last `terms_added_here()` terms.
+/// One node's work. Before backward, the terms of the output's gradient are summed into the first.
 class Layer {
  public:
   virtual ~Layer() = default;
@@ -16,7 +15,8 @@ class Layer {
   virtual void backward() = 0;
   /// Writes NodeMemory::recomputed.
   virtual void recompute() {}
-  [[nodiscard]] virtual std::size_t terms_added_here() const { return 0; }
+  /// Whether backward adds Site::last_gradient_term itself, which saves a sweep.
+  [[nodiscard]] virtual bool adds_last_term() const { return false; }
 
   /// Layers run one at a time, so all share one scratch area, which is allocated once all have said what they need.
   [[nodiscard]] virtual std::size_t scratch_bytes() const { return 0; }

@@ -53,7 +53,8 @@ class OneDnnProgram final : public HostProgram {
 
   void backward_node(int node) override {
     const std::vector<Range>& terms = plan_.nodes[node].gradient_terms;
-    for (std::size_t term = 1; term + layers_[node]->terms_added_here() < terms.size(); ++term) {
+    const std::size_t to_sum = terms.size() - (layers_[node]->adds_last_term() ? 1 : 0);
+    for (std::size_t term = 1; term < to_sum; ++term) {
       in_parts(binding_.threads, terms.front().count, [&](int /*part*/, Range part) {
         host_math::add(part.of(terms.front().of(pool_)), part.of(terms[term].of(pool_)));
       });
