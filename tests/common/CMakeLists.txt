@@ -1,1 +1,1 @@
-lockstep_add_tests(common CONCURRENT FOLDERS . PRIVATE lockstep_proto hwy::hwy)
+lockstep_add_tests(common CONCURRENT FOLDERS . PRIVATE lockstep_proto hwy::hwy PkgConfig::zmq)

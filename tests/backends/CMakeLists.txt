@@ -1,0 +1,1 @@
+lockstep_add_tests(backends CONCURRENT FOLDERS . PRIVATE lockstep_allreduce lockstep_server)

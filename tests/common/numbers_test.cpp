@@ -1,0 +1,111 @@
+#include <bit>
+#include <cmath>
+
+#include <hwy/targets.h>
+
+#include "common/base/random.h"
+#include "common/device/host_device.h"
+#include "common/device/host_math.h"
+#include "common/optimizer/optimizer.h"
+#include "common/wire/wire.h"
+#include "tests/support/catch.h"
+
+namespace lockstep::test {
+namespace {
+
+template <class Body>
+void on_every_instruction_set(const Body& body) {
+  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+    INFO(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    body();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+/// By the definition of the format, in double precision.
+double round_by_definition(Wire wire, double value) {
+  const int digits = wire == Wire::fp16 ? 11 : 8;
+  const int least_exponent = wire == Wire::fp16 ? -14 : -126;
+  const int beyond_exponent = wire == Wire::fp16 ? 16 : 128;
+  if (value == 0 || !std::isfinite(value)) return value;
+  const double spacing = std::ldexp(1, std::max(std::ilogb(value), least_exponent) - digits + 1);
+  const double rounded = std::nearbyint(value / spacing) * spacing;
+  return std::abs(rounded) >= std::ldexp(1, beyond_exponent) ? std::copysign(INFINITY, value) : rounded;
+}
+
+/// Every 16-bit value's neighbourhood and ties, and seeded bit patterns.
+std::vector<float> awkward_floats() {
+  std::vector<float> values{70000, 65519.99F, 65520, 0x1p-25F, 0x1.000002p-25F, 0x1.8p-24F, INFINITY, NAN};
+  for (std::uint32_t high = 0; high < 0x10000; high += 7) {
+    for (const std::uint32_t low : {0x0U, 0x0fffU, 0x1000U, 0x1001U, 0x3000U, 0x7fffU, 0x8000U, 0x8001U, 0xffffU}) {
+      values.push_back(std::bit_cast<float>(high << 16 | low));
+    }
+    values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(Random(3).bits(high))));
+  }
+  return values;
+}
+
+}  // namespace
+
+TEST_CASE("narrowing rounds to nearest even, on every instruction set") {
+  const Wire wire = GENERATE(Wire::fp16, Wire::bf16);
+  const std::vector<float> values = awkward_floats();
+  on_every_instruction_set([&] {
+    std::vector<std::uint16_t> narrowed(values.size());
+    std::vector<float> widened(values.size());
+    narrow(wire, narrowed, values);
+    widen(wire, widened, narrowed);
+    std::size_t wrong = 0;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const double expected = round_by_definition(wire, values[i]);
+      const bool same = widened[i] == expected && std::signbit(widened[i]) == std::signbit(expected);
+      if (!(std::isnan(expected) ? std::isnan(widened[i]) : same)) ++wrong;
+    }
+    CHECK(wrong == 0);
+  });
+}
+
+TEST_CASE("the 16-bit formats have their standard encodings") {
+  const std::array values{1.0F, -2.0F, 65504.0F, 0x1p-24F};
+  std::array<std::uint16_t, 4> bits{};
+  narrow(Wire::fp16, bits, values);
+  CHECK(bits == std::array<std::uint16_t, 4>{0x3c00, 0xc000, 0x7bff, 0x0001});
+  narrow(Wire::bf16, bits, values, 2);
+  CHECK(bits == std::array<std::uint16_t, 4>{0x4000, 0xc080, 0x4800, 0x3400});
+}
+
+TEST_CASE("SGD gives the same bits on every instruction set, however the arena is cut") {
+  std::vector<std::vector<float>> results;
+  on_every_instruction_set([&] {
+    std::vector<float> weights(101);
+    std::vector<float> velocity(101, 0.3F);
+    std::vector<float> gradient(101);
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      weights[i] = Random(1).normal(i);
+      gradient[i] = Random(2).normal(i);
+    }
+    const SgdStep step{0.1F, 0.9F, 0.01F, 1.0F / 3};
+    const std::size_t cut = 1 + 6 * results.size();
+    host_math::sgd(step, std::span(weights).first(cut), velocity, gradient);
+    host_math::sgd(step, std::span(weights).subspan(cut), std::span(velocity).subspan(cut),
+                   std::span(gradient).subspan(cut));
+    results.push_back(weights);
+  });
+  for (const auto& result : results) CHECK(result == results[0]);
+}
+
+TEST_CASE("the optimizer is PyTorch's SGD") {
+  // Worked by hand: g = 1 + 0.5 w. Step 1: v = 2, w = 1.8. Step 2: v = 1.8 + 1.9, w = 1.43.
+  const auto device = make_host_device();
+  const auto stream = device->make_stream();
+  Optimizer optimizer(*device, {UpdateRule::Kind::sgd, 0.1F, 0.9F, 0.5F}, 1, deadline_in(Seconds(5)));
+  std::array weights{2.0F};
+  const std::array sum_of_four{4.0F};
+  optimizer.apply(*stream, weights, sum_of_four, 0.25F, 0);
+  CHECK(weights[0] == Approx(1.8));
+  optimizer.apply(*stream, weights, sum_of_four, 0.25F, 0);
+  CHECK(weights[0] == Approx(1.43));
+}
+
+}  // namespace lockstep::test

@@ -1,0 +1,1 @@
+lockstep_add_tests(job CONCURRENT FOLDERS . PRIVATE lockstep_job)

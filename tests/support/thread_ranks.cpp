@@ -1,0 +1,205 @@
+#include "tests/support/thread_ranks.h"
+
+#include <condition_variable>
+#include <cstring>
+#include <mutex>
+#include <numeric>
+#include <thread>
+
+#include "common/base/error.h"
+#include "common/base/random.h"
+#include "common/device/host_device.h"
+#include "common/schedule/traffic.h"
+
+namespace lockstep::test {
+namespace {
+
+struct Store {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::map<std::string, std::string> values;
+  std::exception_ptr failure;
+  bool failure_is_own = false;
+
+  void fail(bool own) {
+    const std::lock_guard lock(mutex);
+    if (!failure || (own && !failure_is_own)) failure = std::current_exception();
+    failure_is_own |= own;
+    changed.notify_all();
+  }
+};
+
+class ThreadGroup final : public Group {
+ public:
+  ThreadGroup(Store& store, Rank rank, int size) : Group({rank, size, 7, "127.0.0.1", "secret"}), store_(store) {}
+
+  void put(const std::string& key, const std::string& value) override {
+    const std::lock_guard lock(store_.mutex);
+    store_.values[key] = value;
+    store_.changed.notify_all();
+  }
+
+  std::vector<std::string> get_all(const std::vector<std::string>& keys, Deadline deadline) override {
+    std::unique_lock lock(store_.mutex);
+    std::vector<std::string> values;
+    for (const std::string& key : keys) {
+      store_.changed.wait_until(lock, deadline, [&] { return store_.values.contains(key) || store_.failure; });
+      if (!store_.values.contains(key)) throw PeerError("nobody put " + key);
+      values.push_back(store_.values[key]);
+    }
+    return values;
+  }
+
+ private:
+  Store& store_;
+};
+
+float initial_weight(std::size_t index) { return Random(1).uniform(index) - 0.5F; }
+
+/// One rank's memory, and a stand-in for backward that reads each bucket's weights and writes its gradients.
+class Pretender {
+ public:
+  Pretender(Rank rank, const ExchangeCase& given, std::size_t length)
+      : rank_(rank),
+        given_(given),
+        device_(given.open_device ? given.open_device(rank) : make_host_device()),
+        host_(device_->allocate<float>(length, MemoryKind::pinned)),
+        arenas_{device_->allocate<float>(length), {}},
+        stream_(device_->make_stream()) {
+    arenas_.gradients = given.one_arena ? arenas_.weights : device_->allocate<float>(length);
+    for (std::size_t i = 0; i < length; ++i) host_[i] = initial_weight(i);
+    stream_->copy(arenas_.weights.data(), host_.data(), host_.size_bytes());
+    stream_->synchronize(deadline_in(kTestTimeout));
+  }
+
+  Device& device() { return *device_; }
+  Arenas& arenas() { return arenas_; }
+
+  void backward(Step step, Range range, Event& ready) {
+    const std::span<float> host = range.of(host_);
+    stream_->copy(host.data(), range.of(arenas_.weights).data(), host.size_bytes());
+    stream_->enqueue([this, step, range] {
+      for (std::size_t i = range.offset; i < range.end(); ++i) host_[i] = given_.gradient(rank_, step, i, host_[i]);
+    });
+    stream_->copy(range.of(arenas_.gradients).data(), host.data(), host.size_bytes());
+    stream_->record(ready);
+  }
+
+  std::vector<float> weights() {
+    stream_->copy(host_.data(), arenas_.weights.data(), host_.size_bytes());
+    stream_->synchronize(deadline_in(kTestTimeout));
+    return {host_.begin(), host_.end()};
+  }
+
+ private:
+  Rank rank_;
+  const ExchangeCase& given_;
+  std::unique_ptr<Device> device_;
+  Buffer<float> host_;
+  Arenas arenas_;
+  std::unique_ptr<Stream> stream_;
+};
+
+}  // namespace
+
+void run_ranks(int ranks, const std::function<void(Group&)>& body) {
+  Store store;
+  std::vector<std::jthread> threads(ranks);
+  for (Rank rank = 0; rank < ranks; ++rank) {
+    threads[rank] = std::jthread([&, rank] {
+      try {
+        ThreadGroup group(store, rank, ranks);
+        body(group);
+      } catch (const PeerError&) {
+        store.fail(false);
+      } catch (...) {
+        store.fail(true);
+      }
+    });
+  }
+  threads.clear();
+  if (store.failure) std::rethrow_exception(store.failure);
+}
+
+std::vector<Bucket> buckets_of(const std::vector<std::size_t>& lengths) {
+  std::vector<Bucket> buckets;
+  buckets.reserve(lengths.size());
+  for (const std::size_t length : lengths) {
+    buckets.push_back({buckets.size(), {buckets.empty() ? 0 : buckets.back().range.end(), length}});
+  }
+  return buckets;
+}
+
+float ExchangeCase::made_up_gradient(Rank rank, Step step, std::size_t index, float weight) {
+  return Random(2).fork(rank).fork(step).uniform(index) - 0.5F + weight;
+}
+
+ExchangeOutcome run_exchange(const Arm& arm, const ExchangeCase& given) {
+  const std::vector<Bucket> buckets = buckets_of(given.bucket_lengths);
+  const std::size_t length = buckets.back().range.end();
+  arm.check(given.cluster, length * sizeof(float));
+  const int ranks = arm.backend.ranks(arm.settings, given.cluster);
+  ExchangeOutcome outcome{decltype(outcome.weights)(given.cluster.workers), decltype(outcome.sent)(ranks)};
+  run_ranks(ranks, [&](Group& group) {
+    Pretender rank(group.rank(), given, length);
+    Meter meter(ranks, buckets.size());
+    std::vector<std::unique_ptr<Event>> ready(buckets.size());
+    for (auto& event : ready) event = rank.device().make_event();
+    const ExchangeContext context{group,   given.cluster, arm.settings, rank.device(), rank.arenas(),
+                                  buckets, given.rule,    meter,        given.timeout};
+    const auto exchange = arm.backend.create(context);
+    for (Step step = 0; step < given.steps; ++step) {
+      for (const Bucket& bucket : buckets) {
+        if (context.is_worker()) rank.backward(step, bucket.range, *ready[bucket.index]);
+        exchange->submit(step, bucket, *ready[bucket.index]);
+      }
+      if (given.before_finish) given.before_finish(group.rank(), step, *exchange);
+      exchange->finish(step, context.deadline());
+    }
+    if (context.is_worker()) outcome.weights[group.rank()] = rank.weights();
+    for (Rank peer = 0; peer < ranks; ++peer)
+      outcome.sent[group.rank()].push_back(meter.bytes_sent_to(peer) / given.steps);
+    group.barrier(deadline_in(kTestTimeout));
+  });
+  return outcome;
+}
+
+bool ExchangeOutcome::replicas_identical() const {
+  return std::ranges::all_of(weights, [&](const std::vector<float>& replica) {
+    return std::ranges::equal(std::as_bytes(std::span(replica)), std::as_bytes(std::span(weights[0])));
+  });
+}
+
+double ExchangeOutcome::error(const ExchangeCase& given) const {
+  double worst = 0;
+  for (std::size_t i = 0; i < weights[0].size(); ++i) {
+    double weight = initial_weight(i);
+    double velocity = 0;
+    for (Step step = 0; step < given.steps; ++step) {
+      double mean = 0;
+      for (Rank rank = 0; rank < given.cluster.workers; ++rank) {
+        mean += static_cast<double>(given.gradient(rank, step, i, static_cast<float>(weight))) / given.cluster.workers;
+      }
+      velocity = given.rule.momentum * velocity + mean + given.rule.weight_decay * weight;
+      weight = given.rule.kind == UpdateRule::Kind::mean ? mean : weight - given.rule.lr * velocity;
+    }
+    if (!std::isfinite(weights[0][i])) return INFINITY;
+    worst = std::max(worst, std::abs(weights[0][i] - weight));
+  }
+  return worst;
+}
+
+std::uint64_t ExchangeOutcome::busiest_link_bytes(const Cluster& cluster) const {
+  const auto ranks = static_cast<int>(sent.size());
+  Traffic traffic(cluster, ranks);
+  for (Rank from = 0; from < ranks; ++from) {
+    for (Rank to = 0; to < ranks; ++to) traffic.add(from, to, static_cast<double>(sent[from][to]));
+  }
+  return traffic.busiest_link_bytes();
+}
+
+std::function<std::unique_ptr<Device>(Rank)> delayed_devices(std::uint64_t seed, bool shares_host_memory) {
+  return [=](Rank rank) { return make_delayed_device(Random(seed).bits(rank), shares_host_memory); };
+}
+
+}  // namespace lockstep::test
