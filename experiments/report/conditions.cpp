@@ -18,6 +18,7 @@ std::string describe_work(const proto::Results& results) {
   const proto::Compute& compute = results.experiment().compute();
   std::string origin = results.origin().empty() ? "origin unknown" : results.origin();
   origin[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(origin[0])));
+  if (results.experiment().command() == "exchange") return origin + ": the exchange alone, of float32, with no model.";
   return fmt::format("{0}: {1} at {2}×{2}, {3}, {4}; {5} engine, {6}, {7} a worker.", origin, work.model(),
                      work.image_size(),
                      work.global_batch() > 0 ? fmt::format("global batch {} (strong scaling)", work.global_batch())
@@ -58,13 +59,40 @@ std::string describe_servers(const proto::Results& results) {
   return text;
 }
 
+std::string describe_grouping(const proto::Results& results) {
+  if (results.experiment().workers_per_host() == 0) return "";
+  return fmt::format(
+      " The workers were only grouped {} to a host, for the topologies and the byte counts; all really ran on one "
+      "machine.",
+      results.experiment().workers_per_host());
+}
+
+/// Arms with the same 16-bit wire still round different things.
+std::string describe_rounding(const proto::Results& results) {
+  const std::set<std::string_view> own_all_reduces{"ring", "halving", "tree", "hierarchical", "shm"};
+  std::map<std::string, std::vector<std::string>> arms;  // by what they round
+  for (const proto::Arm& arm : results.experiment().arms()) {
+    const auto wire = arm.settings().find("wire");
+    if (wire == arm.settings().end() || wire->second == "fp32" || arm.backend() == "none") continue;
+    std::string rounding = "gradients are rounded to " + wire->second;
+    if (arm.backend() == "ps")
+      rounding += " going up and weights coming down, and the server keeps fp32 master weights";
+    if (arm.backend() == "nccl") rounding += " and added in 16 bits";
+    if (own_all_reduces.contains(arm.backend())) rounding += " and added in fp32";
+    arms[rounding].push_back(arm.name());
+  }
+  std::string text;
+  for (const auto& [rounding, names] : arms) text += fmt::format(" With {}, {}.", join(names, " and "), rounding);
+  return text;
+}
+
 }  // namespace
 
 std::string describe_conditions(const proto::Results& results) {
   const proto::Experiment& experiment = results.experiment();
   return printable(fmt::format("{} {}{} {} of {} after {}.", describe_work(results), describe_machine(results),
-                               describe_servers(results), counted(experiment.repeats(), "repeat"),
-                               counted(experiment.steps(), "timed step"),
+                               describe_grouping(results) + describe_servers(results) + describe_rounding(results),
+                               counted(experiment.repeats(), "repeat"), counted(experiment.steps(), "timed step"),
                                experiment.warmup() == 0 ? "no warm-up" : counted(experiment.warmup(), "warm-up step")));
 }
 
