@@ -9,7 +9,8 @@ namespace lockstep::svg {
 namespace {
 
 constexpr double kLeastTickGap = 24;
-constexpr std::string_view kGridColour = "#dfe3e8";
+constexpr std::string_view kShade = "#f6f3ec";
+constexpr std::string_view kShadeInk = "#7a5c1e";
 
 /// The ticks from the last at or below the range to the first at or above it.
 std::vector<double> spanning(const std::vector<double>& ticks, Interval range) {
@@ -59,7 +60,10 @@ double Scale::at(double value) const {
                    logarithmic_ ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low));
 }
 
-void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, std::string_view title) {
+std::string format_tick(double value) { return fmt::format("{}{:g}", value < 0 ? "−" : "", std::abs(value)); }
+
+void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, std::string_view title,
+               std::string (*label_of)(double)) {
   const bool left = side == Side::kLeft;
   const double edge = left ? plot.left : plot.right;
   const double outwards = left ? -1 : 1;
@@ -68,15 +72,35 @@ void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, s
   double widest = 0;
   for (const double tick : scale.ticks()) {
     const double y = scale.at(tick);
-    const std::string label = fmt::format("{}{:g}", tick < 0 ? "−" : "", std::abs(tick));
+    const std::string label = label_of(tick);
     canvas.line({{plot.left, y}, {plot.right, y}}, {.stroke = kGridColour, .width = 0.8});
     canvas.line({{edge, y}, {edge + 4 * outwards, y}}, rule);
     canvas.text({edge + 8 * outwards, y}, label, font);
     widest = std::max(widest, font.width_of(label));
   }
   canvas.line({{edge, plot.top}, {edge, plot.bottom}}, rule);
+  if (title.empty()) return;
   canvas.text({edge + (widest + 24) * outwards, plot.centre().y}, title,
               {.size = 13, .anchor = Anchor::kMiddle, .upwards = true});
+}
+
+void draw_shade(Canvas& canvas, const Box& part, std::string_view label) {
+  canvas.box({part.left, part.top - 19, part.right, part.bottom}, {.fill = kShade});
+  canvas.text({part.centre().x, part.top - 10}, label, {.size = 11.5, .colour = kShadeInk, .anchor = Anchor::kMiddle});
+}
+
+Interval with_intervals(Interval range, const std::vector<Estimate>& estimates, Interval limit) {
+  for (const Estimate& estimate : estimates) {
+    if (!estimate.interval) continue;
+    range.low = std::min(range.low, std::max(estimate.interval->low, limit.low));
+    range.high = std::max(range.high, std::min(estimate.interval->high, limit.high));
+  }
+  return range;
+}
+
+Interval range_of(const std::vector<Estimate>& estimates) {
+  const auto [least, most] = std::ranges::minmax(estimates, {}, &Estimate::value);
+  return {least.value, most.value};
 }
 
 void draw_interval(Canvas& canvas, double x, Interval interval, const Scale& scale, double cap_width,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -40,8 +41,20 @@ enum class Side { kLeft, kRight };
 /// The room that an axis needs beside its plot.
 inline constexpr double kAxisWidth = 66;
 
+std::string format_tick(double value);
+
 /// Grid lines across `plot`, and beside it the axis with its labels and a title.
-void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, std::string_view title);
+void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, std::string_view title,
+               std::string (*label_of)(double) = format_tick);
+
+/// Tints a part of a plot, under all else, and names it just above.
+void draw_shade(Canvas& canvas, const Box& part, std::string_view label);
+
+/// `range` grown to hold the estimates' intervals, but not beyond `limit`: those of two repeats would flatten all else.
+Interval with_intervals(Interval range, const std::vector<Estimate>& estimates, Interval limit);
+
+/// From the least value to the greatest; there must be one.
+Interval range_of(const std::vector<Estimate>& estimates);
 
 /// A vertical interval. An end that lies beyond the scale gets an arrow in place of its cap.
 void draw_interval(Canvas& canvas, double x, Interval interval, const Scale& scale, double cap_width,

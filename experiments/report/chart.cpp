@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "common/base/text.h"
+#include "experiments/report/exchange_plot.h"
 #include "experiments/report/scaling_plot.h"
 #include "experiments/report/wording.h"
 
@@ -26,11 +27,29 @@ std::string explain_marks(const Summary& summary, const ScalingPlot& plot) {
   return text;
 }
 
+std::string explain_marks(const Summary& summary, const ExchangePlot& plot) {
+  std::string text =
+      "Time: the median over steps of the slowest rank's. Bus bandwidth, as in nccl-tests: size over time, times "
+      "2(N−1)/N for N workers, so 0 for one; a GB is 10⁹ bytes.";
+  if (plot.has_whiskers()) text += " Whiskers: 95% intervals over the repeats, with an arrow if they leave the axis.";
+  std::set<std::string> faults;
+  for (const Summary::Problem& problem : summary.problems) {
+    faults.insert(fmt::format("{} {}", problem.arm, name_of(problem.status)));
+  }
+  if (!faults.empty())
+    text += " A red × stands for a missing point: " + join({faults.begin(), faults.end()}, "; ") + ".";
+  return text;
+}
+
 /// A chart travels without its table, so it carries the warnings too.
 std::string list_warnings(const Summary& summary) {
   std::map<std::string, std::set<std::uint32_t>> places;
+  std::map<std::string, std::size_t> rows;
   for (const Summary::Row& row : summary.rows) {
-    for (const std::string& warning : row.warnings) places[warning].insert(row.workers);
+    for (const std::string& warning : row.warnings) {
+      places[warning].insert(row.workers);
+      ++rows[warning];
+    }
   }
   std::vector<std::string> parts;
   for (const auto& [warning, counts] : places) {
@@ -39,15 +58,15 @@ std::string list_warnings(const Summary& summary) {
     parts.push_back(fmt::format("{}{} at {} worker{}", warning,
                                 warning == "oversubscribed" ? " (more threads than cores)" : "", join(numbers, ", "),
                                 *counts.rbegin() == 1 ? "" : "s"));
+    if (summary.sizes.size() > 1) parts.back() += fmt::format(" ({} of {} points)", rows[warning], summary.rows.size());
   }
   return parts.empty() ? "" : "Warnings: " + join(parts, "; ") + ".";
 }
 
-}  // namespace
-
-std::string draw_chart(const Summary& summary) {
+template <class Plot>
+std::string draw_page(const Summary& summary) {
   svg::Canvas canvas;
-  const ScalingPlot plot(canvas, summary);
+  const Plot plot(canvas, summary);
   const double width = plot.width();
   const Statement verdict = state_verdict(summary);
 
@@ -59,6 +78,12 @@ std::string draw_chart(const Summary& summary) {
     if (!text.empty()) y = canvas.paragraph({kMargin, y + 4}, width, text, {.size = 11.5, .colour = svg::kMutedInk});
   }
   return canvas.finish(width + 2 * kMargin, y + kMargin - 4, verdict.sentence(), summary.conditions);
+}
+
+}  // namespace
+
+std::string draw_chart(const Summary& summary) {
+  return summary.is_exchange() ? draw_page<ExchangePlot>(summary) : draw_page<ScalingPlot>(summary);
 }
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// chart.svg: the verdict, the scaling plot with its legend, and a caption that says what ran where.
+/// chart.svg: the verdict, the plot with its legend, and a caption that says what ran where.
 std::string draw_chart(const Summary& summary);
 
 }  // namespace lockstep

@@ -14,7 +14,7 @@
 namespace lockstep {
 namespace {
 
-constexpr std::size_t kMostRows = 10000;
+constexpr int kMostRows = 10000;
 constexpr double kShortestStepSeconds = 1e-9;
 constexpr double kLongestSeconds = 1e9;
 constexpr double kClockSlackSeconds = 1e-3;  // a device's events and the host's clock agree only so well
@@ -29,25 +29,40 @@ bool in_order(double first, double second) {
   return is_time(first) && is_time(second) && first <= second + kClockSlackSeconds;
 }
 
+bool is_exchange(const proto::Experiment& experiment) { return experiment.command() == "exchange"; }
+
+template <class Numbers>
+bool is_ascending(const Numbers& numbers) {
+  return !numbers.empty() && std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end();
+}
+
 void check_experiment(const proto::Experiment& experiment) {
   const auto& workers = experiment.workers();
   require(!experiment.arms().empty(), "the experiment has no arms");
-  require(
-      !workers.empty() && workers[0] > 0 && std::ranges::adjacent_find(workers, std::greater_equal()) == workers.end(),
-      "the experiment's worker counts must be positive and ascending");
-  if (static_cast<std::size_t>(experiment.arms_size()) * workers.size() > kMostRows) {
-    throw InputError(fmt::format("the experiment has more than {} combinations of arm and worker count", kMostRows));
+  require(is_ascending(workers) && workers[0] > 0, "the experiment's worker counts must be positive and ascending");
+  if (1.0 * experiment.arms_size() * workers.size() * std::max(experiment.bytes_size(), 1) > kMostRows) {
+    throw InputError(
+        fmt::format("the experiment has more than {} combinations of arm, worker count and size", kMostRows));
   }
   require(experiment.steps() > 0 && experiment.repeats() > 0, "the experiment needs timed steps and repeats");
-  require(experiment.work().batch() > 0 || experiment.work().global_batch() > 0, "the experiment has no batch");
-  require(std::ranges::count_if(experiment.arms(), &proto::Arm::control) <= 1, "the experiment has two controls");
+  const auto controls = std::ranges::count_if(experiment.arms(), &proto::Arm::control);
+  if (is_exchange(experiment)) {
+    require(is_ascending(experiment.bytes()), "the experiment needs sizes, in ascending order");
+    require(controls == 0, "an exchange has no control");
+  } else {
+    require(experiment.bytes().empty(), "only an exchange has sizes");
+    require(experiment.work().batch() > 0 || experiment.work().global_batch() > 0, "the experiment has no batch");
+    require(controls <= 1, "the experiment has two controls");
+  }
   std::set<std::string> names;
   for (const proto::Arm& arm : experiment.arms()) {
     if (!names.insert(printable(arm.name())).second) throw InputError("two arms are named " + in_quotes(arm.name()));
   }
 }
 
-void check_steps(const proto::RankRecord& rank, std::uint64_t expected) {
+void check_steps(const proto::RankRecord& rank, const proto::Experiment& experiment) {
+  const std::uint64_t expected = std::uint64_t{experiment.warmup()} + experiment.steps();
+  const double shortest = is_exchange(experiment) ? 0 : kShortestStepSeconds;
   if (static_cast<std::uint64_t>(rank.steps_size()) != expected) {
     throw InputError(fmt::format("rank {} has {}, not {}", rank.rank(), counted(rank.steps_size(), "step"), expected));
   }
@@ -56,7 +71,7 @@ void check_steps(const proto::RankRecord& rank, std::uint64_t expected) {
     const bool possible = in_order(previous_end, step.start_s()) && in_order(step.start_s(), step.input_end_s()) &&
                           in_order(step.input_end_s(), step.backward_end_s()) &&
                           in_order(step.backward_end_s(), step.end_s()) && is_duration(step.exchange_s()) &&
-                          step.end_s() - std::max(previous_end, step.start_s()) >= kShortestStepSeconds;
+                          step.end_s() - std::max(previous_end, step.start_s()) >= shortest;
     if (!possible) throw InputError(fmt::format("step {} of rank {} has impossible times", index, rank.rank()));
     if (!std::isfinite(step.loss())) {
       throw InputError(
@@ -74,6 +89,8 @@ void check_trial(const proto::Results& results, const proto::TrialResult& result
   require(arm != experiment.arms().end(), "the experiment has no such arm");
   require(std::ranges::binary_search(experiment.workers(), trial.workers()) || (arm->control() && trial.workers() == 1),
           "the experiment has no such worker count");
+  require(!is_exchange(experiment) || std::ranges::binary_search(experiment.bytes(), trial.gradient_bytes()),
+          "the experiment has no such size");
   require(trial.repeat() < experiment.repeats(), "the experiment has no such repeat");
   require(
       proto::TrialResult::Status_IsValid(result.status()) && result.status() != proto::TrialResult::STATUS_UNSPECIFIED,
@@ -87,7 +104,8 @@ void check_trial(const proto::Results& results, const proto::TrialResult& result
   for (const proto::RankRecord& rank : result.ranks()) {
     if (rank.rank() >= trial.workers()) continue;
     require(workers.insert(rank.rank()).second, "a rank is recorded twice");
-    check_steps(rank, std::uint64_t{experiment.warmup()} + experiment.steps());
+    require(rank.wrong_elements() == 0, "it is marked OK, but has wrong elements");
+    check_steps(rank, experiment);
   }
   require(workers.size() == trial.workers(), "a worker's record is missing");
 }
@@ -99,13 +117,18 @@ std::uint64_t global_batch_of(const proto::Results& results, std::uint32_t worke
   return work.global_batch() > 0 ? work.global_batch() : std::uint64_t{work.batch()} * workers;
 }
 
+std::optional<std::uint64_t> size_of(const proto::Results& results, const proto::Trial& trial) {
+  return is_exchange(results.experiment()) ? std::optional(trial.gradient_bytes()) : std::nullopt;
+}
+
 void require_consistent(const proto::Results& results) {
   check_experiment(results.experiment());
-  std::set<std::tuple<std::string_view, std::uint32_t, std::uint32_t>> seen;
+  std::set<std::tuple<std::string_view, std::uint32_t, std::optional<std::uint64_t>, std::uint32_t>> seen;
   for (const proto::TrialResult& result : results.trials()) {
     const proto::Trial& trial = result.trial();
     try {
-      require(seen.emplace(trial.arm(), trial.workers(), trial.repeat()).second, "it is recorded twice");
+      require(seen.emplace(trial.arm(), trial.workers(), size_of(results, trial), trial.repeat()).second,
+              "it is recorded twice");
       check_trial(results, result);
     } catch (const InputError& error) {
       throw InputError(fmt::format("the trial with index {} ({} at {}): {}", trial.index(), in_quotes(trial.arm()),

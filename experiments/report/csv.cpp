@@ -18,6 +18,7 @@ std::string text(std::string_view words) {
 }
 
 std::string number(std::optional<double> value) { return value ? fmt::format("{:.10g}", *value) : ""; }
+std::string whole(std::optional<std::uint64_t> value) { return value ? std::to_string(*value) : ""; }
 std::string low(const Estimate& estimate) { return estimate.interval ? number(estimate.interval->low) : ""; }
 std::string high(const Estimate& estimate) { return estimate.interval ? number(estimate.interval->high) : ""; }
 
@@ -25,34 +26,41 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
   const Summary::Figures figures = row.figures.value_or(Summary::Figures());
   const Estimate cost = figures.comm_cost_ms.value_or(Estimate());
   const auto if_ok = [&](const std::string& cell) { return row.figures ? cell : ""; };
+  const auto if_trained = [&](const std::string& cell) { return row.figures && !row.size ? cell : ""; };
   return {{"arm", text(row.arm)},
           {"workers", std::to_string(row.workers)},
           {"origin", text(summary.origin)},
           {"status", text(name_of(row.status))},
-          {"images_per_s", if_ok(number(figures.images_per_s.value))},
+          {"images_per_s", if_trained(number(figures.images_per_s.value))},
           {"images_per_s_low", low(figures.images_per_s)},
           {"images_per_s_high", high(figures.images_per_s)},
           {"step_ms", if_ok(number(figures.step_ms))},
           {"step_p99_ms", if_ok(number(figures.step_p99_ms))},
           {"efficiency", number(figures.efficiency)},
           {"comm_cost_ms", figures.comm_cost_ms ? number(cost.value) : ""},
-          {"compute_ms", if_ok(number(figures.compute_ms))},
-          {"exposed_ms", if_ok(number(figures.exposed_ms))},
-          {"wait_ms", if_ok(number(figures.wait_ms))},
-          {"exchange_ms", if_ok(number(figures.exchange_ms))},
-          {"bytes", if_ok(std::to_string(figures.bytes))},
-          {"busiest_link_bytes", if_ok(std::to_string(figures.busiest_link_bytes))},
+          {"compute_ms", if_trained(number(figures.compute_ms))},
+          {"exposed_ms", if_trained(number(figures.exposed_ms))},
+          {"wait_ms", if_trained(number(figures.wait_ms))},
+          {"exchange_ms", if_ok(number(figures.exchange_ms.value))},
+          {"bytes", row.size ? whole(row.size) : if_ok(std::to_string(figures.bytes))},
+          {"busiest_link_bytes", whole(figures.busiest_link_bytes)},
           {"bound_ms", ""},  // needs a link's rate, which results do not hold
           {"warnings", text(join({row.warnings.begin(), row.warnings.end()}, ";"))},
           {"comm_cost_ms_low", low(cost)},
           {"comm_cost_ms_high", high(cost)},
-          {"global_batch", if_ok(std::to_string(row.global_batch))},
+          {"global_batch", if_trained(std::to_string(row.global_batch))},
           {"dedicated_servers", if_ok(std::to_string(row.dedicated_servers))},
           {"trials", if_ok(std::to_string(row.trials))},
           {"setup_s", if_ok(number(figures.setup_s))},
-          {"lr", if_ok(number(summary.learning_rate))},
-          {"first_loss", if_ok(number(figures.first_loss))},
-          {"last_loss", if_ok(number(figures.last_loss))}};
+          {"lr", if_trained(number(summary.learning_rate))},
+          {"first_loss", if_trained(number(figures.first_loss))},
+          {"last_loss", if_trained(number(figures.last_loss))},
+          {"exchange_ms_low", low(figures.exchange_ms)},
+          {"exchange_ms_high", high(figures.exchange_ms)},
+          {"algbw_gb_s", number(figures.algbw_gb_s)},
+          {"busbw_gb_s", number(figures.busbw_gb_s)},
+          {"wrong_elements", row.size && (row.figures || row.wrong_elements > 0) ? whole(row.wrong_elements) : ""},
+          {"bytes_modelled_by", text(row.bytes_modelled_by)}};
 }
 
 Record record_of(const Summary::Pair& pair) {
@@ -62,7 +70,8 @@ Record record_of(const Summary::Pair& pair) {
           {"ratio", number(pair.ratio.value)},
           {"low", low(pair.ratio)},
           {"high", high(pair.ratio)},
-          {"verdict", text(name_of(pair.verdict))}};
+          {"verdict", text(name_of(pair.verdict))},
+          {"bytes", whole(pair.size)}};
 }
 
 std::string format_line(const Record& record, std::string Record::value_type::* part) {

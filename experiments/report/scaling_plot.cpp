@@ -14,6 +14,8 @@ namespace {
 using svg::Anchor;
 using svg::Box;
 using svg::Point;
+using svg::range_of;
+using svg::with_intervals;
 
 constexpr double kLeastPlotWidth = 700;
 constexpr double kLeastGroupWidth = 44;
@@ -25,26 +27,8 @@ constexpr double kLinesHeight = 170;
 constexpr double kBandGap = 30;
 constexpr std::size_t kMostLinesWithIntervals = 4;
 
-constexpr std::string_view kShade = "#f6f3ec";
-constexpr std::string_view kShadeInk = "#7a5c1e";
-constexpr std::string_view kAlarmInk = "#b3261e";
 constexpr svg::Paint kIdealPaint{.stroke = svg::kInk, .width = 1.3, .dashes = "5 3"};
 constexpr svg::Font kValueFont{.size = 11, .anchor = Anchor::kMiddle};
-
-/// `range` grown to hold the estimates' intervals, but not beyond `limit`: those of two repeats would flatten all else.
-Interval with_intervals(Interval range, const std::vector<Estimate>& estimates, Interval limit) {
-  for (const Estimate& estimate : estimates) {
-    if (!estimate.interval) continue;
-    range.low = std::min(range.low, std::max(estimate.interval->low, limit.low));
-    range.high = std::max(range.high, std::min(estimate.interval->high, limit.high));
-  }
-  return range;
-}
-
-Interval range_of(const std::vector<Estimate>& estimates) {
-  const auto [least, most] = std::ranges::minmax(estimates, {}, &Estimate::value);
-  return {least.value, most.value};
-}
 
 }  // namespace
 
@@ -143,10 +127,7 @@ void ScalingPlot::shade_oversubscribed(const Box& plot) const {
     if (!shaded(group)) continue;
     const double left = group_box(plot, group).left;
     while (shaded(group + 1)) ++group;
-    const Box band{left, plot.top - 19, group_box(plot, group).right, plot.bottom};
-    canvas_.box(band, {.fill = kShade});
-    canvas_.text({band.centre().x, plot.top - 10}, "oversubscribed",
-                 {.size = 11.5, .colour = kShadeInk, .anchor = Anchor::kMiddle});
+    svg::draw_shade(canvas_, {left, plot.top, group_box(plot, group).right, plot.bottom}, "oversubscribed");
   }
 }
 
@@ -176,7 +157,7 @@ void ScalingPlot::draw_bar(Box slot, const svg::Scale& scale, const Summary::Row
     const bool skipped = row.status == Summary::Status::kSkipped;
     canvas_.text({x, slot.bottom - 6}, name_of(row.status),
                  {.size = bar_width_ < 16 ? 10.0 : 12.0,
-                  .colour = skipped ? svg::kMutedInk : kAlarmInk,
+                  .colour = skipped ? svg::kMutedInk : svg::kAlarmInk,
                   .bold = !skipped,
                   .upwards = true});
     return;

@@ -19,8 +19,9 @@ class Results;
 struct Summary {
   enum class Status { kSkipped, kOk, kFailed, kWrong };  // each outranks those before it
   enum class Verdict { kNone, kFaster, kSlower, kNoDetectableDifference };
+  using Size = std::optional<std::uint64_t>;  // in bytes; only `exchange` has one
 
-  /// Times are those of one step.
+  /// Times are those of one step. `exchange` has no images, compute or loss, and only it has bandwidths.
   struct Figures {
     Estimate images_per_s;
     double step_ms = 0;
@@ -30,33 +31,39 @@ struct Summary {
     double compute_ms = 0;
     double exposed_ms = 0;
     double wait_ms = 0;
-    double exchange_ms = 0;
+    Estimate exchange_ms;
+    std::optional<double> algbw_gb_s;
+    std::optional<double> busbw_gb_s;
     std::uint64_t bytes = 0;
-    std::uint64_t busiest_link_bytes = 0;
+    std::optional<std::uint64_t> busiest_link_bytes;
     double setup_s = 0;
     double first_loss = 0;
     double last_loss = 0;
   };
 
-  /// One arm at one worker count.
+  /// One arm at one worker count and, for `exchange`, one size.
   struct Row {
     std::string arm;
     std::uint32_t workers = 0;
+    Size size;
     bool control = false;
     bool requested = true;  // if not, it only serves the others' figures, and has no CSV line and no bar
     Status status = Status::kSkipped;
     std::uint64_t global_batch = 0;
     std::uint32_t dedicated_servers = 0;
-    std::size_t trials = 0;  // that have run
+    std::size_t trials = 0;            // that have run
+    std::uint64_t wrong_elements = 0;  // in all of them
+    std::string bytes_modelled_by;
     std::set<std::string> warnings;
     std::optional<Figures> figures;  // if the status is kOk
   };
 
-  /// One arm's throughput over the first arm's, repeat by repeat.
+  /// One arm's speed over the first arm's, repeat by repeat.
   struct Pair {
     std::string arm;
     std::string baseline;
     std::uint32_t workers = 0;
+    Size size;
     Estimate ratio;
     Verdict verdict = Verdict::kNone;
   };
@@ -65,6 +72,7 @@ struct Summary {
   struct Problem {
     std::string arm;
     std::uint32_t workers = 0;
+    Size size;
     std::uint32_t repeat = 0;  // from 0
     Status status = Status::kFailed;
     std::string message;
@@ -76,12 +84,14 @@ struct Summary {
   double learning_rate = 0;
   std::vector<std::string> arms;  // those requested
   std::vector<std::uint32_t> workers;
+  std::vector<std::uint64_t> sizes;               // for `exchange`
   std::optional<double> one_worker_images_per_s;  // the control's: N times this is ideal scaling
-  std::vector<Row> rows;                          // by worker count, then by arm
+  std::vector<Row> rows;                          // by worker count, then by size, then by arm
   std::vector<Pair> pairs;                        // likewise
   std::vector<Problem> problems;
 
-  [[nodiscard]] const Row* find(std::string_view arm, std::uint32_t worker_count) const;
+  [[nodiscard]] bool is_exchange() const { return !sizes.empty(); }
+  [[nodiscard]] const Row* find(std::string_view arm, std::uint32_t worker_count, Size size = {}) const;
   [[nodiscard]] bool has_warning(const std::string& warning, std::uint32_t worker_count) const;
 };
 

@@ -8,6 +8,8 @@ namespace lockstep::svg {
 
 inline constexpr std::string_view kInk = "#1f2328";
 inline constexpr std::string_view kMutedInk = "#57606a";
+inline constexpr std::string_view kAlarmInk = "#b3261e";
+inline constexpr std::string_view kGridColour = "#dfe3e8";
 inline constexpr std::string_view kPaper = "#ffffff";
 
 struct Point {

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include <fmt/core.h>
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/exchange_table.h"
 #include "experiments/report/text_table.h"
 #include "experiments/report/wording.h"
 
@@ -20,12 +22,14 @@ std::vector<std::string> list_warnings(const Summary& summary) {
   return {warnings.begin(), warnings.end()};
 }
 
+std::string number_of(const std::string& warning, const std::vector<std::string>& warnings) {
+  return std::to_string(std::ranges::lower_bound(warnings, warning) - warnings.begin() + 1);
+}
+
 std::string number_warnings(const Summary::Row& row, const std::vector<std::string>& warnings) {
   std::vector<std::string> numbers;
   numbers.reserve(row.warnings.size());
-  for (const std::string& warning : row.warnings) {
-    numbers.push_back(std::to_string(std::ranges::lower_bound(warnings, warning) - warnings.begin() + 1));
-  }
+  for (const std::string& warning : row.warnings) numbers.push_back(number_of(warning, warnings));
   return numbers.empty() ? "" : "[" + join(numbers, ",") + "]";
 }
 
@@ -71,7 +75,8 @@ std::string format_rows(const Summary& summary, const std::vector<std::string>& 
                    {format_figure(figures->images_per_s.value), format_interval(figures->images_per_s, format_figure),
                     format_milliseconds(figures->step_ms),
                     figures->efficiency ? fmt::format("{:.0f}%", 100 * *figures->efficiency) : "", format_cost(row),
-                    format_milliseconds(figures->exposed_ms), format_bytes(figures->busiest_link_bytes)});
+                    format_milliseconds(figures->exposed_ms),
+                    figures->busiest_link_bytes ? format_bytes(*figures->busiest_link_bytes) : ""});
       if (summary.command == "train") {
         cells.insert(cells.end(), {fmt::format("{:g}", summary.learning_rate), format_figure(figures->first_loss),
                                    format_figure(figures->last_loss)});
@@ -88,13 +93,15 @@ std::string format_rows(const Summary& summary, const std::vector<std::string>& 
 
 std::string format_pairs(const Summary& summary) {
   if (summary.pairs.empty()) return "";
-  TextTable table({{"", "arm", true}, {"", "workers"}, {"", "ratio"}, {"", "95% interval"}, {"", "verdict", true}});
+  TextTable table(
+      {{"", "arm", true}, {"", "workers"}, {"", "size"}, {"", "ratio"}, {"", "95% interval"}, {"", "verdict", true}});
   for (const Summary::Pair& pair : summary.pairs) {
-    table.add({pair.arm, std::to_string(pair.workers), format_ratio(pair.ratio.value),
-               format_interval(pair.ratio, format_ratio), std::string(name_of(pair.verdict))});
+    table.add({pair.arm, std::to_string(pair.workers), pair.size ? format_bytes(*pair.size) : "",
+               format_ratio(pair.ratio.value), format_interval(pair.ratio, format_ratio),
+               std::string(name_of(pair.verdict))});
   }
-  return format_paragraph(
-             fmt::format("Throughput over that of {}, paired by repeat:", summary.pairs.front().baseline)) +
+  return format_paragraph(fmt::format("{} over that of {}, paired by repeat:",
+                                      summary.is_exchange() ? "Speed" : "Throughput", summary.pairs.front().baseline)) +
          table.format();
 }
 
@@ -117,17 +124,31 @@ std::string format_problems(const Summary& summary) {
   std::string text;
   for (const Summary::Problem& problem : summary.problems) {  // not wrapped, so that a search finds the message
     text += fmt::format("{}: {} at {}, repeat {}: {}\n", name_of(problem.status), problem.arm,
-                        counted(problem.workers, "worker"), problem.repeat + 1, problem.message);
+                        format_place(problem.workers, problem.size), problem.repeat + 1, problem.message);
   }
   return text;
 }
 
-std::string format_warnings(const std::vector<std::string>& warnings) {
+/// " The schedule: ring for mpi and gloo; tree for nccl."
+std::string name_schedules(const Summary& summary) {
+  std::map<std::string, std::set<std::string>> arms;
+  for (const Summary::Row& row : summary.rows) {
+    if (!row.bytes_modelled_by.empty()) arms[row.bytes_modelled_by].insert(row.arm);
+  }
+  std::vector<std::string> parts;
+  parts.reserve(arms.size());
+  for (const auto& [schedule, names] : arms)
+    parts.push_back(schedule + " for " + format_list({names.begin(), names.end()}));
+  return parts.empty() ? "" : " The schedule: " + join(parts, "; ") + ".";
+}
+
+std::string format_warnings(const Summary& summary, const std::vector<std::string>& warnings) {
   std::string text;
   for (int number = 1; const std::string& warning : warnings) {
     const std::string_view explanation = explain_warning(warning);
-    text += format_paragraph(
-        fmt::format("[{}] {}{}{}", number++, warning, explanation.empty() ? "" : ": ", explanation), 4);
+    text += format_paragraph(fmt::format("[{}] {}{}{}{}", number++, warning, explanation.empty() ? "" : ": ",
+                                         explanation, warning == "bytes-modelled" ? name_schedules(summary) : ""),
+                             4);
   }
   return text;
 }
@@ -136,12 +157,14 @@ std::string format_warnings(const std::vector<std::string>& warnings) {
 
 std::string format_report(const Summary& summary) {
   const std::vector<std::string> warnings = list_warnings(summary);
-  std::vector sections{format_paragraph(summary.conditions),
-                       format_rows(summary, warnings),
+  const auto mark_of = [&](const std::string& warning) { return "[" + number_of(warning, warnings) + "]"; };
+  std::vector sections{summary.is_exchange()
+                           ? format_exchange_rows(summary, mark_of)
+                           : format_paragraph(summary.conditions) + "\n" + format_rows(summary, warnings),
                        format_pairs(summary),
                        format_setup(summary),
                        format_problems(summary),
-                       format_warnings(warnings),
+                       format_warnings(summary, warnings),
                        state_verdict(summary).sentence() + "\n"};
   std::erase(sections, "");
   return join(sections, "\n");

@@ -17,13 +17,18 @@ std::vector<double> timed_steps(const proto::RankRecord& rank, int warmup) {
   return durations;
 }
 
-}  // namespace
-
-TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmup) {
+std::vector<const proto::RankRecord*> workers_of(const proto::TrialResult& result) {
   std::vector<const proto::RankRecord*> workers;
   for (const proto::RankRecord& rank : result.ranks()) {
     if (rank.rank() < result.trial().workers()) workers.push_back(&rank);
   }
+  return workers;
+}
+
+}  // namespace
+
+TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmup) {
+  const std::vector<const proto::RankRecord*> workers = workers_of(result);
   const int first = static_cast<int>(warmup);
   const int last = workers.front()->steps_size() - 1;
   const auto worker_count = static_cast<double>(workers.size());
@@ -55,6 +60,19 @@ TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmu
     }
   }
   return figures;
+}
+
+std::vector<double> measure_exchanges(const proto::TrialResult& result, std::uint32_t warmup) {
+  constexpr double kClockTickSeconds = 1e-9;  // an empty exchange may take less
+  const std::vector<const proto::RankRecord*> workers = workers_of(result);
+  std::vector<double> slowest;
+  for (int index = static_cast<int>(warmup); index < workers.front()->steps_size(); ++index) {
+    double& seconds = slowest.emplace_back(kClockTickSeconds);
+    for (const proto::RankRecord* rank : workers) {
+      seconds = std::max(seconds, rank->steps(index).end_s() - rank->steps(index).start_s());
+    }
+  }
+  return slowest;
 }
 
 }  // namespace lockstep

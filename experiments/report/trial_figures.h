@@ -25,7 +25,12 @@ struct TrialFigures {
   double last_loss = 0;
 };
 
-/// `result` must be OK and consistent.
+// `result` must be OK and consistent.
+
 TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmup);
+
+/// For `exchange`: the slowest rank's seconds in each timed step, without what lies between the steps. All are
+/// positive.
+std::vector<double> measure_exchanges(const proto::TrialResult& result, std::uint32_t warmup);
 
 }  // namespace lockstep

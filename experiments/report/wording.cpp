@@ -6,16 +6,15 @@
 #include <fmt/core.h>
 
 #include "common/base/text.h"
+#include "common/base/units.h"
+#include "experiments/report/typesetting.h"
 
 namespace lockstep {
 namespace {
 
 using Verdict = Summary::Verdict;
 
-std::string ratio_with_interval(const Estimate& ratio, bool spelled_out) {
-  return fmt::format("{}×{} {} to {}", format_ratio(ratio.value), spelled_out ? " the throughput, 95% interval" : ",",
-                     format_ratio(ratio.interval->low), format_ratio(ratio.interval->high));
-}
+constexpr std::size_t kLongestSentence = 200;
 
 std::string state_one(const Summary::Pair& pair) {
   if (pair.verdict == Verdict::kNoDetectableDifference) {
@@ -24,14 +23,66 @@ std::string state_one(const Summary::Pair& pair) {
   return fmt::format("{} is {} than {}", pair.arm, name_of(pair.verdict), pair.baseline);
 }
 
-std::string state_several(const std::vector<Summary::Pair>& pairs) {
-  std::vector<std::string> clauses;
-  for (const Summary::Pair& pair : pairs) {
-    const char* verb = pair.verdict == Verdict::kNoDetectableDifference ? "shows" : "is";
-    const std::string ratio = ratio_with_interval(pair.ratio, clauses.empty());
-    clauses.push_back(fmt::format("{} {} {} ({})", pair.arm, verb, name_of(pair.verdict), ratio));
+/// The arms that share a verdict.
+struct Group {
+  Verdict verdict;
+  std::vector<std::string> arms;
+  std::vector<double> ratios;
+  bool named = true;
+
+  [[nodiscard]] std::string subject() const { return named ? format_list(arms) : counted(arms.size(), "arm"); }
+
+  [[nodiscard]] std::string clause(std::string_view of_what) const {
+    const bool one = arms.size() == 1;
+    if (verdict == Verdict::kNoDetectableDifference) {
+      return fmt::format("{} {} {}", subject(), one ? "shows" : "show", name_of(verdict));
+    }
+    const auto [least, most] = std::ranges::minmax(ratios);
+    return fmt::format("{} {} {} ({}{}×{})", subject(), one ? "is" : "are", name_of(verdict),
+                       one ? "" : format_ratio(least) + "× to ", format_ratio(most), of_what);
   }
-  return join(clauses, "; ");
+};
+
+/// Where the names do not fit in `room`, the longest lists of them give way to counts.
+std::string state_several(const std::vector<Summary::Pair>& pairs, std::string_view of_what, std::size_t room) {
+  std::vector<Group> groups;
+  for (const Verdict verdict : {Verdict::kFaster, Verdict::kSlower, Verdict::kNoDetectableDifference}) {
+    Group group{verdict};
+    for (const Summary::Pair& pair : pairs) {
+      if (pair.verdict != verdict) continue;
+      group.arms.push_back(pair.arm);
+      group.ratios.push_back(pair.ratio.value);
+    }
+    if (!group.arms.empty()) groups.push_back(std::move(group));
+  }
+  const auto saving = [](const Group& group) {
+    return std::ssize(group.subject()) - std::ssize(counted(group.arms.size(), "arm"));
+  };
+  while (true) {
+    std::vector<std::string> clauses;
+    clauses.reserve(groups.size());
+    for (const Group& group : groups) clauses.push_back(group.clause(clauses.empty() ? of_what : ""));
+    const auto longest = std::ranges::max_element(groups, {}, saving);
+    std::string text = join(clauses, "; ");
+    if (columns_of(text) <= room || saving(*longest) <= 0) return text;
+    longest->named = false;
+  }
+}
+
+/// The winner at the largest size is often the loser at small ones, which a verdict must not hide.
+std::string state_reversals(const Summary& summary, const std::vector<Summary::Pair>& judged) {
+  const auto is_clear = [](const Summary::Pair& pair) {
+    return pair.verdict == Verdict::kFaster || pair.verdict == Verdict::kSlower;
+  };
+  std::set<Summary::Size> sizes;
+  for (const Summary::Pair& pair : summary.pairs) {
+    const auto last = std::ranges::find(judged, pair.arm, &Summary::Pair::arm);
+    if (last == judged.end() || pair.workers != last->workers) continue;
+    if (is_clear(pair) && is_clear(*last) && pair.verdict != last->verdict) sizes.insert(pair.size);
+  }
+  if (sizes.empty()) return "";
+  return fmt::format("; {} is reversed at {}", judged.size() == 1 ? "this" : "some of this",
+                     counted(sizes.size(), "smaller size"));
 }
 
 std::string_view why_no_verdict(const Summary& summary) {
@@ -65,29 +116,52 @@ std::string format_ratio(double ratio) {
   return fmt::format("{:.{}f}", ratio, gap < 1e-9 || gap >= 1e-3 ? 3 : gap >= 1e-4 ? 4 : 6);
 }
 
+std::string format_place(std::uint32_t workers, Summary::Size size) {
+  return counted(workers, "worker") + (size ? " and " + format_bytes(*size) : "");
+}
+
+std::string format_list(std::vector<std::string> items) {
+  if (items.size() < 2) return join(items, "");
+  const std::string last = std::move(items.back());
+  items.pop_back();
+  return join(items, ", ") + " and " + last;
+}
+
 Statement state_verdict(const Summary& summary) {
   std::vector<Summary::Pair> pairs;
   for (const Summary::Pair& pair : summary.pairs) {
     if (pair.verdict == Verdict::kNone) continue;
-    if (!pairs.empty() && pairs.back().workers != pair.workers) pairs.clear();
+    if (!pairs.empty() && (pairs.back().workers != pair.workers || pairs.back().size != pair.size)) pairs.clear();
     pairs.push_back(pair);
   }
   if (pairs.empty()) return {"No verdict is possible", std::string(why_no_verdict(summary))};
   const Summary::Pair& first = pairs.front();
   const std::string where =
-      fmt::format("At {} workers{}, ", first.workers,
+      fmt::format("At {}{}, ", format_place(first.workers, first.size),
                   summary.has_warning("oversubscribed", first.workers) ? " (oversubscribed)" : "");
-  if (pairs.size() == 1) return {where + state_one(first), ratio_with_interval(first.ratio, true)};
-  return {where + "compared with " + first.baseline, state_several(pairs)};
+  const std::string_view of_what = summary.is_exchange() ? " the speed" : " the throughput";
+  const std::string reversals = state_reversals(summary, pairs);
+  if (pairs.size() == 1) {
+    const auto& [ratio, interval] = first.ratio;
+    return {where + state_one(first),
+            fmt::format("{}×{}, 95% interval {} to {}{}", format_ratio(ratio), of_what, format_ratio(interval->low),
+                        format_ratio(interval->high), reversals)};
+  }
+  const std::string finding = where + "compared with " + first.baseline;
+  const std::size_t used = std::min(columns_of(Statement{finding, reversals}.sentence()), kLongestSentence);
+  return {finding, state_several(pairs, of_what, kLongestSentence - used) + reversals};
 }
 
 std::string_view explain_warning(std::string_view warning) {
   constexpr std::pair<std::string_view, std::string_view> kExplanations[] = {
       {"oversubscribed",
-       "the ranks had more threads than the machine has cores, so throughput and efficiency show the shortage of "
+       "the ranks had more threads than the machine has cores, so the figures show the shortage of "
        "cores, not how a cluster scales. Compare arms at one worker count, or lower --workers or --threads."},
       {"bytes-modelled",
        "the backend's bytes cannot be counted, so they come from a schedule. Quote them as an estimate."},
+      {"bytes-unknown",
+       "the plug-in neither uses lockstep's transports nor publishes a schedule, so the bytes on its busiest link are "
+       "left empty. Its times are not affected."},
       {"unsteady",
        "the steps of a trial differed grossly or drifted. Raise --warmup, and stop other work on the machine."},
       {"outlier",

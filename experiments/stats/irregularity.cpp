@@ -33,10 +33,37 @@ bool drifts(const std::vector<double>& steps, double tolerance) {
   return change > tolerance / 2 * std::min(early, late) && change * static_cast<double>(half) > kJitterSeconds;
 }
 
+struct Quartiles {
+  explicit Quartiles(const std::vector<double>& steps)
+      : low(quantile(steps, 0.25)), median(quantile(steps, 0.5)), high(quantile(steps, 0.75)) {}
+
+  double low;
+  double median;
+  double high;
+};
+
+/// Short steps are noisy, so a shift between the halves counts only if it stands out from the scatter within them.
+bool shifts_or_scatters(const std::vector<double>& steps, double tolerance) {
+  constexpr double kWakeUpSeconds = 5e-6;  // waking a thread varies by this much
+  const auto half = static_cast<std::ptrdiff_t>(steps.size() / 2);
+  if (half < 3) return false;
+  const Quartiles all(steps);
+  if (all.high - all.low > std::max(2 * tolerance * all.median, kWakeUpSeconds)) return true;
+  Quartiles fast({steps.begin(), steps.begin() + half});
+  Quartiles slow({steps.end() - half, steps.end()});
+  if (slow.median < fast.median) std::swap(fast, slow);
+  const double scatter = std::max(fast.high - fast.low, slow.high - slow.low);
+  return slow.median - fast.median > std::max({tolerance / 2 * fast.median, 1.5 * scatter, kWakeUpSeconds});
+}
+
 }  // namespace
 
 bool is_unsteady(const std::vector<double>& step_seconds, double tolerance) {
   return stalls(step_seconds, tolerance) || drifts(step_seconds, tolerance);
+}
+
+bool has_unsteady_median(const std::vector<double>& step_seconds, double tolerance) {
+  return stalls(step_seconds, tolerance) || shifts_or_scatters(step_seconds, tolerance);
 }
 
 bool has_outlier(const std::vector<double>& samples) {

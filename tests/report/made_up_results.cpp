@@ -88,4 +88,38 @@ void add_problem(proto::Results& results, const std::string& arm, std::uint32_t 
   result.set_message(message);
 }
 
+proto::Results make_exchange(const std::vector<std::string>& arms, const std::vector<std::uint32_t>& workers,
+                             const std::vector<std::uint64_t>& sizes, std::uint32_t repeats) {
+  proto::Results results = make_results(arms, workers, repeats);
+  proto::Experiment& experiment = *results.mutable_experiment();
+  experiment.set_command("exchange");
+  experiment.mutable_arms()->RemoveLast();
+  experiment.clear_work();
+  experiment.clear_optimizer();
+  experiment.mutable_bytes()->Add(sizes.begin(), sizes.end());
+  return results;
+}
+
+proto::TrialResult& add_exchange(proto::Results& results, const std::string& arm, std::uint32_t workers,
+                                 std::uint64_t size, const std::vector<double>& steps_ms) {
+  const auto repeat = std::ranges::count_if(results.trials(), [&](const proto::TrialResult& earlier) {
+    const proto::Trial& trial = earlier.trial();
+    return trial.arm() == arm && trial.workers() == workers && trial.gradient_bytes() == size;
+  });
+  proto::TrialResult& result = add_trial(results, arm, workers, {});
+  result.mutable_trial()->set_repeat(repeat);
+  result.mutable_trial()->set_gradient_bytes(size);
+  for (proto::RankRecord& rank : *result.mutable_ranks()) {
+    for (double start = 2; const double step_ms : steps_ms) {
+      proto::StepRecord& step = *rank.add_steps();
+      step.set_start_s(start);
+      step.set_input_end_s(start);
+      step.set_backward_end_s(start);
+      step.set_end_s(start + step_ms / 1e3);
+      start = step.end_s() + 1;
+    }
+  }
+  return result;
+}
+
 }  // namespace lockstep::test

@@ -27,4 +27,12 @@ void add_repeats(proto::Results& results, const std::string& arm, std::uint32_t 
 void add_problem(proto::Results& results, const std::string& arm, std::uint32_t workers,
                  proto::TrialResult::Status status, const std::string& message);
 
+/// An `exchange` with four timed steps, no warm-up and no trials yet.
+proto::Results make_exchange(const std::vector<std::string>& arms, const std::vector<std::uint32_t>& workers,
+                             const std::vector<std::uint64_t>& sizes, std::uint32_t repeats);
+
+/// Adds the arm's next repeat at this size, whose workers all take these steps, with an untimed second between them.
+proto::TrialResult& add_exchange(proto::Results& results, const std::string& arm, std::uint32_t workers,
+                                 std::uint64_t size, const std::vector<double>& steps_ms);
+
 }  // namespace lockstep::test

@@ -145,9 +145,9 @@ TEST_CASE("the CSV files have the promised columns, and no line for the control"
       "comm_cost_ms,compute_ms,exposed_ms,wait_ms,exchange_ms,bytes,busiest_link_bytes,bound_ms,warnings,"));
   CHECK(lines[1] ==
         "ps,2,measured,ok,64,64,64,250,250,0.5,90,225,25,0,0,102228128,102228128,,"
-        "bytes-modelled;oversubscribed,90,90,16,0,2,2,0.05,7.5,6");
+        "bytes-modelled;oversubscribed,90,90,16,0,2,2,0.05,7.5,6,,,,,,");
   CHECK(stored(results, "pairs.csv") ==
-        "arm,baseline,workers,ratio,low,high,verdict\nring,ps,2,1.25,1.25,1.25,faster\n");
+        "arm,baseline,workers,ratio,low,high,verdict,bytes\nring,ps,2,1.25,1.25,1.25,faster,\n");
 }
 
 TEST_CASE("every file can be derived after any number of trials") {
@@ -157,7 +157,7 @@ TEST_CASE("every file can be derived after any number of trials") {
     CHECK(occurrences(chart, "images/s</title>") + occurrences(chart, ">skipped<") == 2);
   }
   const proto::Results unstarted = make_results({"ps"}, {2}, 1);
-  CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(24, ','));
+  CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(30, ','));
 }
 
 TEST_CASE("a wrong result is named, and gets no bar") {
@@ -185,6 +185,33 @@ TEST_CASE("shared cores and extra servers are stated wherever the numbers are") 
   CHECK(occurrences(report, "[1] oversubscribed: ") == 1);
   CHECK(occurrences(report, "[1]\n") == 3);
   CHECK(split(trim(report), '\n').back().starts_with("At 2 workers (oversubscribed), ring is faster than ps"));
+}
+
+TEST_CASE("bytes that were not counted name their schedule, or are left out") {
+  proto::Results results = race();
+  results.mutable_trials(0)->add_warnings("bytes-unknown");
+  results.mutable_trials(2)->add_warnings("bytes-modelled");
+  results.mutable_trials(2)->set_bytes_modelled_by("halving");
+  CHECK_THAT(stored(results, "results.csv"),
+             ContainsSubstring(",102228128,,,bytes-unknown,") && ContainsSubstring(",halving\n"));
+  const std::string report = format_report(summarize(results));
+  CHECK_THAT(report, ContainsSubstring("halving for ring.") && ContainsSubstring("bytes-unknown: the plug-in"));
+  CHECK(occurrences(report, "97.5 MiB") == 1);
+}
+
+TEST_CASE("the conditions say that hosts are only groups, and what a 16-bit wire rounds") {
+  proto::Results results = make_results({"ps", "ring", "nccl", "tree"}, {4}, 1);
+  CHECK_THAT(summarize(results).conditions, !ContainsSubstring("grouped") && !ContainsSubstring("rounded"));
+  results.mutable_experiment()->set_workers_per_host(2);
+  for (proto::Arm& arm : *results.mutable_experiment()->mutable_arms()) {
+    (*arm.mutable_settings())["wire"] = arm.name() == "tree" ? "fp32" : "bf16";
+  }
+  CHECK_THAT(summarize(results).conditions,
+             ContainsSubstring("only grouped 2 to a host") && ContainsSubstring("one machine") &&
+                 ContainsSubstring("With ps, gradients are rounded to bf16 going up and weights coming down") &&
+                 ContainsSubstring("With ring, gradients are rounded to bf16 and added in fp32") &&
+                 ContainsSubstring("With nccl, gradients are rounded to bf16 and added in 16 bits") &&
+                 !ContainsSubstring("tree") && !ContainsSubstring("none"));
 }
 
 TEST_CASE("training shows the global batch, the rate and the loss beside the throughput") {

@@ -147,7 +147,7 @@ TEST_CASE("exchange, exposed and wait times are told apart") {
     const Summary::Figures figures = summary.find("ring", 2)->figures.value();
     CHECK(figures.step_ms == Approx(120 + tail_ms));
     CHECK(figures.compute_ms == Approx(100));
-    CHECK(figures.exchange_ms == Approx(50));
+    CHECK(figures.exchange_ms.value == Approx(50));
     CHECK(figures.exposed_ms == Approx(10 + tail_ms));
     CHECK(figures.wait_ms == Approx(10));
     CHECK(summary.find("none", 2)->figures->wait_ms == 0);
@@ -222,6 +222,19 @@ TEST_CASE("the verdict is on the largest worker count that allows one") {
   CHECK(race(4, {100, 200}, {125, 250}) ==
         "At 4 workers, ring is slower than ps: 0.800× the throughput, 95% interval 0.800 to 0.800.");
   CHECK_THAT(race(8, {200}, {100}), ContainsSubstring("At 8 workers, ring is faster than ps: 2.000×"));
+}
+
+TEST_CASE("the verdict on many arms groups them, and stays short") {
+  const auto verdict = [](const std::string& settings) {
+    const std::vector<std::string> arms{"ps", "ring" + settings, "tree" + settings, "shm", "gloo", "ps#2"};
+    proto::Results results = make_results(arms, {4}, 2);
+    for (int arm = 0; const double ms : {100, 80, 50, 25, 125, 100}) add_repeats(results, arms[arm++], 4, {ms, ms});
+    return state_verdict(summarize(results)).sentence();
+  };
+  const std::string rest =
+      " are faster (1.250× to 4.000× the throughput); gloo is slower (0.800×); ps#2 shows no detectable difference.";
+  CHECK(verdict("") == "At 4 workers, compared with ps: ring, tree and shm" + rest);
+  CHECK(verdict(":transport=zmq,wire=bf16") == "At 4 workers, compared with ps: 3 arms" + rest);
 }
 
 TEST_CASE("a stall or a drift is unsteady, unless the warm-up took it") {

@@ -1,0 +1,215 @@
+#include "experiments/report/exchange_plot.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+namespace lockstep {
+namespace {
+
+using svg::Anchor;
+using svg::Box;
+using svg::Point;
+
+constexpr std::size_t kMostColumns = 4;
+constexpr double kLeastWidth = 860;
+constexpr double kLeastPanelWidth = 290;
+constexpr double kAxisWidth = 76;  // its labels have units
+constexpr double kPanelHeight = 250;
+constexpr double kPanelGap = 48;
+constexpr double kTitleHeight = 30;
+constexpr double kInset = 16;
+constexpr double kSizeLabelWidth = 54;
+constexpr double kArmGap = 8;  // between the arms at one worker count, so that no whisker hides another
+constexpr double kMarkerGap = 12;
+constexpr std::size_t kMostSweepsWithWhiskers = 4;
+
+constexpr svg::Font kTickFont{.colour = svg::kMutedInk, .anchor = Anchor::kMiddle};
+constexpr svg::Font kAxisFont{.size = 13, .anchor = Anchor::kMiddle};
+
+std::string format_time_tick(double ms) {
+  if (ms > 999) return fmt::format("{:g} s", ms / 1e3);
+  return ms > 0.999 ? fmt::format("{:g} ms", ms) : fmt::format("{:g} µs", ms * 1e3);
+}
+
+void draw_tick(svg::Canvas& canvas, const Box& panel, double x, std::string_view label) {
+  canvas.line({{x, panel.bottom}, {x, panel.bottom + 4}}, {.stroke = svg::kMutedInk});
+  canvas.text({x, panel.bottom + 14}, label, kTickFont);
+}
+
+}  // namespace
+
+ExchangePlot::ExchangePlot(svg::Canvas& canvas, const Summary& summary) : canvas_(canvas), summary_(summary) {
+  for (std::size_t arm = 0; arm < summary.arms.size(); ++arm) series_.emplace_back(canvas, arm);
+  const std::size_t counts = summary.workers.size();
+  const std::size_t bands = (counts + kMostColumns - 1) / kMostColumns;
+  columns_ = is_sweep() ? (counts + bands - 1) / bands : 2;
+  const double needed = is_sweep() ? kLeastPanelWidth : kArmGap * static_cast<double>(counts * (series_.size() + 4));
+  panel_width_ = std::max(kLeastWidth / static_cast<double>(columns_) - kAxisWidth, needed);
+}
+
+double ExchangePlot::width() const { return panel_at({}, columns_ - 1).right; }
+
+bool ExchangePlot::has_whiskers() const {
+  if (is_sweep() && series_.size() > kMostSweepsWithWhiskers) return false;
+  return std::ranges::any_of(summary_.rows,
+                             [](const Summary::Row& row) { return row.figures && row.figures->exchange_ms.interval; });
+}
+
+std::vector<svg::LegendEntry> ExchangePlot::legend() const {
+  std::vector<svg::LegendEntry> entries;
+  entries.reserve(series_.size());
+  for (std::size_t arm = 0; arm < series_.size(); ++arm) {
+    entries.push_back({summary_.arms[arm], 36, [this, arm](const Box& key) {
+                         series_[arm].line({{key.left, key.centre().y}, {key.right, key.centre().y}});
+                         series_[arm].marker(key.centre());
+                       }});
+  }
+  return entries;
+}
+
+double ExchangePlot::draw(Point corner) const {
+  if (!is_sweep()) {
+    for (std::size_t column = 0; const Quantity quantity : {Quantity::kTime, Quantity::kBandwidth}) {
+      const Box panel = panel_at(corner, column++);
+      draw_panel(panel, lay_out_workers(panel), quantity, true);
+      canvas_.text({panel.centre().x, panel.bottom + 35}, "Workers, each with " + format_bytes(summary_.sizes.front()),
+                   kAxisFont);
+    }
+    return corner.y + kPanelHeight + kPanelGap;
+  }
+  double bottom = corner.y - kTitleHeight;
+  for (std::size_t index = 0; const std::uint32_t workers : summary_.workers) {
+    const std::size_t column = index++ % columns_;
+    if (column == 0) corner.y = bottom + kTitleHeight;
+    const Box time = panel_at({corner.x, corner.y + kTitleHeight}, column);
+    const Box bandwidth = panel_at({corner.x, time.bottom + kPanelGap}, column);
+    canvas_.text({time.centre().x, corner.y - 2}, counted(workers, "worker"),
+                 {.size = 14, .anchor = Anchor::kMiddle, .bold = true});
+    draw_panel(time, lay_out_sizes(time, workers), Quantity::kTime, column == 0);
+    draw_panel(bandwidth, lay_out_sizes(bandwidth, workers), Quantity::kBandwidth, column == 0);
+    canvas_.text({bandwidth.centre().x, bandwidth.bottom + 35}, "Size (log scale)", kAxisFont);
+    bottom = bandwidth.bottom + kPanelGap;
+  }
+  return bottom;
+}
+
+std::optional<Estimate> ExchangePlot::value_of(const Summary::Row& row, Quantity quantity) {
+  if (!row.figures) return std::nullopt;
+  const Estimate& time = row.figures->exchange_ms;
+  if (quantity == Quantity::kTime) return time;
+  if (!row.figures->busbw_gb_s) return std::nullopt;
+  const double bandwidth = *row.figures->busbw_gb_s;
+  if (!time.interval) return Estimate{bandwidth};
+  return Estimate{bandwidth,
+                  Interval{bandwidth * time.value / time.interval->high, bandwidth * time.value / time.interval->low}};
+}
+
+Box ExchangePlot::panel_at(Point corner, std::size_t column) const {
+  const double left = corner.x + kAxisWidth + static_cast<double>(column) * (panel_width_ + kAxisWidth);
+  return {left, corner.y, left + panel_width_, corner.y + kPanelHeight};
+}
+
+svg::Scale ExchangePlot::scale_of(Quantity quantity, const Box& panel) const {
+  std::vector<Estimate> values;
+  for (const Summary::Row& row : summary_.rows) {
+    if (const auto value = value_of(row, quantity)) values.push_back(*value);
+  }
+  if (values.empty()) values.push_back({1});
+  const auto [low, high] = svg::range_of(values);
+  if (!has_whiskers()) values.clear();
+  if (quantity == Quantity::kBandwidth) {
+    return svg::Scale::linear(svg::with_intervals({0, high}, values, {0, 1.2 * high}), panel.bottom, panel.top);
+  }
+  return svg::Scale::logarithmic(svg::with_intervals({low, high}, values, {low / 1.5, high * 1.5}), panel.bottom,
+                                 panel.top);
+}
+
+std::vector<ExchangePlot::Stop> ExchangePlot::lay_out_sizes(const Box& panel, std::uint32_t workers) const {
+  if (summary_.has_warning("oversubscribed", workers)) svg::draw_shade(canvas_, panel, "oversubscribed");
+  const auto power_of = [](std::uint64_t size) { return std::log2(static_cast<double>(size)); };
+  const bool has_zero = summary_.sizes.front() == 0;  // a logarithmic axis has none, so it stands apart
+  const int first = static_cast<int>(power_of(summary_.sizes[has_zero ? 1 : 0]));
+  const int last = std::max(static_cast<int>(std::ceil(power_of(summary_.sizes.back()))), first + 1);
+  const double left = panel.left + kInset + (has_zero ? 0.75 * kSizeLabelWidth : 0);
+  const double doubling = (panel.right - kInset - left) / (last - first);
+  const int stride = static_cast<int>(std::ceil(kSizeLabelWidth / doubling));
+  for (int power = first; power <= std::min(last, 63); power += stride) {
+    const double x = left + (power - first) * doubling;
+    canvas_.line({{x, panel.top}, {x, panel.bottom}}, {.stroke = svg::kGridColour, .width = 0.8});
+    draw_tick(canvas_, panel, x, format_bytes(std::uint64_t{1} << power));
+  }
+  if (has_zero) draw_tick(canvas_, panel, panel.left + kInset, "0");
+
+  std::vector<Stop> stops;
+  stops.reserve(summary_.sizes.size());
+  for (const std::uint64_t size : summary_.sizes) {
+    stops.push_back({size == 0 ? panel.left + kInset : left + (power_of(size) - first) * doubling, workers, size});
+  }
+  return stops;
+}
+
+std::vector<ExchangePlot::Stop> ExchangePlot::lay_out_workers(const Box& panel) const {
+  const double slot = panel.width() / static_cast<double>(summary_.workers.size());
+  std::vector<Stop> stops;
+  for (const std::uint32_t workers : summary_.workers) {
+    stops.push_back({panel.left + slot * (static_cast<double>(stops.size()) + 0.5), workers, summary_.sizes.front()});
+    draw_tick(canvas_, panel, stops.back().x, std::to_string(workers));
+  }
+  const auto shaded = [&](const Stop& stop) { return summary_.has_warning("oversubscribed", stop.workers); };
+  for (auto from = std::ranges::find_if(stops, shaded); from != stops.end();) {
+    const auto to = std::find_if_not(from, stops.end(), shaded);
+    svg::draw_shade(canvas_, {from->x - slot / 2, panel.top, (to - 1)->x + slot / 2, panel.bottom}, "oversubscribed");
+    from = std::find_if(to, stops.end(), shaded);
+  }
+  return stops;
+}
+
+void ExchangePlot::draw_panel(const Box& panel, const std::vector<Stop>& stops, Quantity quantity, bool titled) const {
+  const bool time = quantity == Quantity::kTime;
+  const std::string_view title = time ? "Time (log scale)" : "Bus bandwidth (GB/s)";
+  svg::draw_axis(canvas_, panel, scale_of(quantity, panel), svg::Side::kLeft, titled ? title : "",
+                 time ? format_time_tick : svg::format_tick);
+  canvas_.line({{panel.left, panel.bottom}, {panel.right, panel.bottom}}, {.stroke = svg::kInk});
+  for (std::size_t arm = 0; arm < series_.size(); ++arm) draw_arm(panel, stops, quantity, arm);
+}
+
+void ExchangePlot::draw_arm(const Box& panel, const std::vector<Stop>& stops, Quantity quantity,
+                            std::size_t arm) const {
+  const svg::Scale scale = scale_of(quantity, panel);
+  const svg::Series& series = series_[arm];
+  const bool whiskers = has_whiskers();
+  const double shift =
+      is_sweep() ? 0 : kArmGap * (static_cast<double>(arm) - static_cast<double>(series_.size() - 1) / 2);
+  std::vector<std::vector<Point>> runs(1);  // the line breaks, rather than claim a value
+  for (const Stop& stop : stops) {
+    const Summary::Row& row = *summary_.find(summary_.arms[arm], stop.workers, stop.size);
+    const double x = stop.x + shift;
+    const std::optional<Estimate> value = value_of(row, quantity);
+    if (value) runs.back().push_back({x, scale.at(value->value)});
+    if (!value || (is_sweep() && stop.size == 0)) runs.emplace_back();
+    if (value && value->interval && whiskers) {
+      svg::draw_interval(canvas_, x, *value->interval, scale, 5, {.stroke = series.colour(), .width = 0.8});
+    }
+    if (row.status >= Summary::Status::kFailed) {
+      canvas_.text({x, panel.top + 8}, "×",
+                   {.size = 16, .colour = svg::kAlarmInk, .anchor = Anchor::kMiddle, .bold = true});
+    }
+  }
+  // Where markers would hide the lines, the arms take turns to have one.
+  const double room = kMarkerGap * (series_.size() > kMostSweepsWithWhiskers ? 3 : 1);
+  const auto stride = static_cast<std::size_t>(std::ceil(room * static_cast<double>(stops.size()) / panel.width()));
+  for (const std::vector<Point>& run : runs) {
+    series.line(run);
+    for (std::size_t i = 0; i < run.size(); ++i) {
+      if (run.size() < stride || (i + arm) % stride == 0) series.marker(run[i]);
+    }
+  }
+}
+
+}  // namespace lockstep

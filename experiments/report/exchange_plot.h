@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "experiments/report/axis.h"
+#include "experiments/report/series.h"
+#include "experiments/report/summary.h"
+
+namespace lockstep {
+
+/// Time and bus bandwidth, with a line for each arm. Several sizes make a sweep: a pair of panels for each worker
+/// count, all on the same scales. With one size, the worker count takes its place on the axis.
+class ExchangePlot {
+ public:
+  ExchangePlot(svg::Canvas& canvas, const Summary& summary);
+
+  [[nodiscard]] double width() const;  // with its axes
+  [[nodiscard]] bool has_whiskers() const;
+  [[nodiscard]] std::vector<svg::LegendEntry> legend() const;
+
+  /// Returns where it ends.
+  [[nodiscard]] double draw(svg::Point corner) const;
+
+ private:
+  enum class Quantity { kTime, kBandwidth };
+
+  /// A place on the horizontal axis.
+  struct Stop {
+    double x = 0;
+    std::uint32_t workers = 0;
+    std::uint64_t size = 0;
+  };
+
+  static std::optional<Estimate> value_of(const Summary::Row& row, Quantity quantity);
+
+  [[nodiscard]] bool is_sweep() const { return summary_.sizes.size() > 1; }
+  [[nodiscard]] svg::Box panel_at(svg::Point corner, std::size_t column) const;
+  [[nodiscard]] svg::Scale scale_of(Quantity quantity, const svg::Box& panel) const;
+
+  // These two draw the horizontal axis.
+  [[nodiscard]] std::vector<Stop> lay_out_sizes(const svg::Box& panel, std::uint32_t workers) const;
+  [[nodiscard]] std::vector<Stop> lay_out_workers(const svg::Box& panel) const;
+
+  void draw_panel(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, bool titled) const;
+  void draw_arm(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, std::size_t arm) const;
+
+  svg::Canvas& canvas_;
+  const Summary& summary_;
+  std::vector<svg::Series> series_;  // one for each arm
+  std::size_t columns_;
+  double panel_width_;
+};
+
+}  // namespace lockstep
