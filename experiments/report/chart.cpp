@@ -36,8 +36,7 @@ std::string explain_marks(const Summary& summary, const ExchangePlot& plot) {
   for (const Summary::Problem& problem : summary.problems) {
     faults.insert(fmt::format("{} {}", problem.arm, name_of(problem.status)));
   }
-  if (!faults.empty())
-    text += " A red × stands for a missing point: " + join({faults.begin(), faults.end()}, "; ") + ".";
+  if (!faults.empty()) text += " A red × marks a missing result: " + join({faults.begin(), faults.end()}, "; ") + ".";
   return text;
 }
 

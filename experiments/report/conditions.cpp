@@ -13,12 +13,23 @@
 namespace lockstep {
 namespace {
 
+std::string describe_buffers(const proto::Results& results) {
+  std::set<std::string> owners;
+  for (const proto::TrialResult& result : results.trials()) {
+    for (const proto::RankRecord& rank : result.ranks()) {
+      if (rank.rank() >= result.trial().workers() || rank.device().empty()) continue;
+      owners.insert(rank.device().ends_with("cpu") ? "the processor's memory" : "GPU memory");
+    }
+  }
+  return ", of float32 buffers" + (owners.empty() ? "" : " in " + join({owners.begin(), owners.end()}, " and ")) + ".";
+}
+
 std::string describe_work(const proto::Results& results) {
   const proto::Work& work = results.experiment().work();
   const proto::Compute& compute = results.experiment().compute();
   std::string origin = results.origin().empty() ? "origin unknown" : results.origin();
   origin[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(origin[0])));
-  if (results.experiment().command() == "exchange") return origin + ": the exchange alone, of float32, with no model.";
+  if (results.experiment().command() == "exchange") return origin + ": the exchange alone" + describe_buffers(results);
   return fmt::format("{0}: {1} at {2}×{2}, {3}, {4}; {5} engine, {6}, {7} a worker.", origin, work.model(),
                      work.image_size(),
                      work.global_batch() > 0 ? fmt::format("global batch {} (strong scaling)", work.global_batch())
@@ -75,8 +86,11 @@ std::string describe_rounding(const proto::Results& results) {
     const auto wire = arm.settings().find("wire");
     if (wire == arm.settings().end() || wire->second == "fp32" || arm.backend() == "none") continue;
     std::string rounding = "gradients are rounded to " + wire->second;
-    if (arm.backend() == "ps")
-      rounding += " going up and weights coming down, and the server keeps fp32 master weights";
+    if (arm.backend() == "ps") {
+      rounding += results.experiment().command() == "exchange"
+                      ? " going up and their means coming down, and the server adds in fp32"
+                      : " going up and weights coming down, and the server keeps fp32 master weights";
+    }
     if (arm.backend() == "nccl") rounding += " and added in 16 bits";
     if (own_all_reduces.contains(arm.backend())) rounding += " and added in fp32";
     arms[rounding].push_back(arm.name());

@@ -8,6 +8,7 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/wording.h"
 
 namespace lockstep {
 namespace {
@@ -25,7 +26,8 @@ constexpr double kPanelGap = 48;
 constexpr double kTitleHeight = 30;
 constexpr double kInset = 16;
 constexpr double kSizeLabelWidth = 54;
-constexpr double kArmGap = 8;  // between the arms at one worker count, so that no whisker hides another
+constexpr double kLeastBarWidth = 11;
+constexpr double kMostBarWidth = 48;
 constexpr double kMarkerGap = 12;
 constexpr std::size_t kMostSweepsWithWhiskers = 4;
 
@@ -42,6 +44,13 @@ void draw_tick(svg::Canvas& canvas, const Box& panel, double x, std::string_view
   canvas.text({x, panel.bottom + 14}, label, kTickFont);
 }
 
+/// A rule through the whole panel, which cannot be taken for a value.
+void mark_if_bad(svg::Canvas& canvas, const Box& panel, double x, const Summary::Row& row) {
+  if (row.status < Summary::Status::kFailed) return;
+  canvas.line({{x, panel.top + 16}, {x, panel.bottom}}, {.stroke = svg::kAlarmInk, .width = 0.8, .dashes = "2 3"});
+  canvas.text({x, panel.top + 8}, "×", {.size = 16, .colour = svg::kAlarmInk, .anchor = Anchor::kMiddle, .bold = true});
+}
+
 }  // namespace
 
 ExchangePlot::ExchangePlot(svg::Canvas& canvas, const Summary& summary) : canvas_(canvas), summary_(summary) {
@@ -49,7 +58,8 @@ ExchangePlot::ExchangePlot(svg::Canvas& canvas, const Summary& summary) : canvas
   const std::size_t counts = summary.workers.size();
   const std::size_t bands = (counts + kMostColumns - 1) / kMostColumns;
   columns_ = is_sweep() ? (counts + bands - 1) / bands : 2;
-  const double needed = is_sweep() ? kLeastPanelWidth : kArmGap * static_cast<double>(counts * (series_.size() + 4));
+  const double needed =
+      is_sweep() ? kLeastPanelWidth : kLeastBarWidth * static_cast<double>(counts * (series_.size() + 2));
   panel_width_ = std::max(kLeastWidth / static_cast<double>(columns_) - kAxisWidth, needed);
 }
 
@@ -65,7 +75,8 @@ std::vector<svg::LegendEntry> ExchangePlot::legend() const {
   std::vector<svg::LegendEntry> entries;
   entries.reserve(series_.size());
   for (std::size_t arm = 0; arm < series_.size(); ++arm) {
-    entries.push_back({summary_.arms[arm], 36, [this, arm](const Box& key) {
+    entries.push_back({summary_.arms[arm], is_sweep() ? 36.0 : 18.0, [this, arm](const Box& key) {
+                         if (!is_sweep()) return series_[arm].bar(key);
                          series_[arm].line({{key.left, key.centre().y}, {key.right, key.centre().y}});
                          series_[arm].marker(key.centre());
                        }});
@@ -126,7 +137,8 @@ svg::Scale ExchangePlot::scale_of(Quantity quantity, const Box& panel) const {
   if (quantity == Quantity::kBandwidth) {
     return svg::Scale::linear(svg::with_intervals({0, high}, values, {0, 1.2 * high}), panel.bottom, panel.top);
   }
-  return svg::Scale::logarithmic(svg::with_intervals({low, high}, values, {low / 1.5, high * 1.5}), panel.bottom,
+  const double floor = is_sweep() ? low : low / 2;  // so that the shortest bar has a length
+  return svg::Scale::logarithmic(svg::with_intervals({floor, high}, values, {low / 2, high * 1.5}), panel.bottom,
                                  panel.top);
 }
 
@@ -176,30 +188,48 @@ void ExchangePlot::draw_panel(const Box& panel, const std::vector<Stop>& stops, 
   svg::draw_axis(canvas_, panel, scale_of(quantity, panel), svg::Side::kLeft, titled ? title : "",
                  time ? format_time_tick : svg::format_tick);
   canvas_.line({{panel.left, panel.bottom}, {panel.right, panel.bottom}}, {.stroke = svg::kInk});
-  for (std::size_t arm = 0; arm < series_.size(); ++arm) draw_arm(panel, stops, quantity, arm);
+  for (std::size_t arm = 0; arm < series_.size(); ++arm) {
+    if (is_sweep()) {
+      draw_line(panel, stops, quantity, arm);
+    } else {
+      draw_bars(panel, stops, quantity, arm);
+    }
+  }
 }
 
-void ExchangePlot::draw_arm(const Box& panel, const std::vector<Stop>& stops, Quantity quantity,
-                            std::size_t arm) const {
+void ExchangePlot::draw_bars(const Box& panel, const std::vector<Stop>& stops, Quantity quantity,
+                             std::size_t arm) const {
+  const svg::Scale scale = scale_of(quantity, panel);
+  const double width =
+      std::min(panel.width() / static_cast<double>(stops.size() * (series_.size() + 2)), kMostBarWidth);
+  for (const Stop& stop : stops) {
+    const Summary::Row& row = *summary_.find(summary_.arms[arm], stop.workers, stop.size);
+    const double x = stop.x + width * (static_cast<double>(arm) - static_cast<double>(series_.size() - 1) / 2);
+    mark_if_bad(canvas_, panel, x, row);
+    const std::optional<Estimate> value = value_of(row, quantity);
+    if (!value) continue;
+    series_[arm].bar({x - width / 2 + 1, scale.at(value->value), x + width / 2 - 1, panel.bottom},
+                     fmt::format("{} at {}: {} {}", row.arm, counted(row.workers, "worker"),
+                                 format_figure(value->value), quantity == Quantity::kTime ? "ms" : "GB/s"));
+    if (value->interval) svg::draw_interval(canvas_, x, *value->interval, scale, 6, {.stroke = svg::kInk});
+  }
+}
+
+void ExchangePlot::draw_line(const Box& panel, const std::vector<Stop>& stops, Quantity quantity,
+                             std::size_t arm) const {
   const svg::Scale scale = scale_of(quantity, panel);
   const svg::Series& series = series_[arm];
   const bool whiskers = has_whiskers();
-  const double shift =
-      is_sweep() ? 0 : kArmGap * (static_cast<double>(arm) - static_cast<double>(series_.size() - 1) / 2);
   std::vector<std::vector<Point>> runs(1);  // the line breaks, rather than claim a value
   for (const Stop& stop : stops) {
     const Summary::Row& row = *summary_.find(summary_.arms[arm], stop.workers, stop.size);
-    const double x = stop.x + shift;
     const std::optional<Estimate> value = value_of(row, quantity);
-    if (value) runs.back().push_back({x, scale.at(value->value)});
-    if (!value || (is_sweep() && stop.size == 0)) runs.emplace_back();
+    if (value) runs.back().push_back({stop.x, scale.at(value->value)});
+    if (!value || stop.size == 0) runs.emplace_back();
     if (value && value->interval && whiskers) {
-      svg::draw_interval(canvas_, x, *value->interval, scale, 5, {.stroke = series.colour(), .width = 0.8});
+      svg::draw_interval(canvas_, stop.x, *value->interval, scale, 5, {.stroke = series.colour(), .width = 0.8});
     }
-    if (row.status >= Summary::Status::kFailed) {
-      canvas_.text({x, panel.top + 8}, "×",
-                   {.size = 16, .colour = svg::kAlarmInk, .anchor = Anchor::kMiddle, .bold = true});
-    }
+    mark_if_bad(canvas_, panel, stop.x, row);
   }
   // Where markers would hide the lines, the arms take turns to have one.
   const double room = kMarkerGap * (series_.size() > kMostSweepsWithWhiskers ? 3 : 1);

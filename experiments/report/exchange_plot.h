@@ -10,8 +10,8 @@
 
 namespace lockstep {
 
-/// Time and bus bandwidth, with a line for each arm. Several sizes make a sweep: a pair of panels for each worker
-/// count, all on the same scales. With one size, the worker count takes its place on the axis.
+/// Time and bus bandwidth. Several sizes make a sweep: a line for each arm, in a pair of panels for each worker count,
+/// all on the same scales. One size makes bars, grouped by worker count.
 class ExchangePlot {
  public:
   ExchangePlot(svg::Canvas& canvas, const Summary& summary);
@@ -44,7 +44,8 @@ class ExchangePlot {
   [[nodiscard]] std::vector<Stop> lay_out_workers(const svg::Box& panel) const;
 
   void draw_panel(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, bool titled) const;
-  void draw_arm(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, std::size_t arm) const;
+  void draw_line(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, std::size_t arm) const;
+  void draw_bars(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, std::size_t arm) const;
 
   svg::Canvas& canvas_;
   const Summary& summary_;

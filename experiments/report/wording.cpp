@@ -74,15 +74,34 @@ std::string state_reversals(const Summary& summary, const std::vector<Summary::P
   const auto is_clear = [](const Summary::Pair& pair) {
     return pair.verdict == Verdict::kFaster || pair.verdict == Verdict::kSlower;
   };
+  const bool undecided = std::ranges::none_of(judged, is_clear);
   std::set<Summary::Size> sizes;
   for (const Summary::Pair& pair : summary.pairs) {
     const auto last = std::ranges::find(judged, pair.arm, &Summary::Pair::arm);
-    if (last == judged.end() || pair.workers != last->workers) continue;
-    if (is_clear(pair) && is_clear(*last) && pair.verdict != last->verdict) sizes.insert(pair.size);
+    if (last == judged.end() || pair.workers != last->workers || !is_clear(pair)) continue;
+    if (undecided || (is_clear(*last) && pair.verdict != last->verdict)) sizes.insert(pair.size);
   }
   if (sizes.empty()) return "";
-  return fmt::format("; {} is reversed at {}", judged.size() == 1 ? "this" : "some of this",
-                     counted(sizes.size(), "smaller size"));
+  const char* what = undecided            ? "a difference shows"
+                     : judged.size() == 1 ? "this is reversed"
+                                          : "some of this is reversed";
+  return fmt::format("; {} at {}", what, counted(sizes.size(), "smaller size"));
+}
+
+std::string state_place(const Summary& summary, std::uint32_t workers, Summary::Size size) {
+  return fmt::format("At {}{}, ", format_place(workers, size),
+                     summary.has_warning("oversubscribed", workers) ? " (oversubscribed)" : "");
+}
+
+/// Timing the exchange of a single arm is a question in itself.
+std::optional<Statement> state_lone_exchange(const Summary& summary) {
+  if (summary.arms.size() != 1 || !summary.problems.empty()) return std::nullopt;
+  const auto row = std::find_if(summary.rows.rbegin(), summary.rows.rend(),
+                                [](const Summary::Row& each) { return each.figures && each.figures->busbw_gb_s; });
+  if (row == summary.rows.rend()) return std::nullopt;
+  return Statement{fmt::format("{}{} takes {} ms", state_place(summary, row->workers, row->size), row->arm,
+                               format_figure(row->figures->exchange_ms.value)),
+                   fmt::format("a bus bandwidth of {} GB/s", format_figure(*row->figures->busbw_gb_s))};
 }
 
 std::string_view why_no_verdict(const Summary& summary) {
@@ -128,6 +147,7 @@ std::string format_list(std::vector<std::string> items) {
 }
 
 Statement state_verdict(const Summary& summary) {
+  if (const auto statement = state_lone_exchange(summary)) return *statement;
   std::vector<Summary::Pair> pairs;
   for (const Summary::Pair& pair : summary.pairs) {
     if (pair.verdict == Verdict::kNone) continue;
@@ -136,9 +156,7 @@ Statement state_verdict(const Summary& summary) {
   }
   if (pairs.empty()) return {"No verdict is possible", std::string(why_no_verdict(summary))};
   const Summary::Pair& first = pairs.front();
-  const std::string where =
-      fmt::format("At {}{}, ", format_place(first.workers, first.size),
-                  summary.has_warning("oversubscribed", first.workers) ? " (oversubscribed)" : "");
+  const std::string where = state_place(summary, first.workers, first.size);
   const std::string_view of_what = summary.is_exchange() ? " the speed" : " the throughput";
   const std::string reversals = state_reversals(summary, pairs);
   if (pairs.size() == 1) {

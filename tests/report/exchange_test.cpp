@@ -68,6 +68,9 @@ TEST_CASE("bandwidths are those of nccl-tests") {
   const Summary summary = summarize(results);
   const std::vector<Words> lines = data_lines(format_report(summary));
   REQUIRE(lines.size() == 3);
+  CHECK(state_verdict(summary).sentence() ==
+        "At 4 workers and 95.4 MiB, ring takes 100 ms: a bus bandwidth of 1.50 GB/s.");
+  CHECK_THAT(draw_chart(summary), ContainsSubstring("ring at 4 workers: 1.50 GB/s"));
   for (std::size_t row = 0; const char* busbw : {"0.000", "1.000", "1.500"}) {
     CHECK(lines[row] == Words{"100000000", "25000000", "float", "avg", "-1", "100000", "1.000", busbw, "0"});
     const auto cells = csv_row(format_results_csv(summary), row++);
@@ -129,6 +132,14 @@ TEST_CASE("wrong sums are counted, and get no time") {
         Words{"wrong", "1048576", "", "14"});
   CHECK_THAT(draw_chart(summary), ContainsSubstring(">×</text>"));
   CHECK_THAT(draw_chart(summarize(sweep())), !ContainsSubstring(">×</text>"));
+}
+
+TEST_CASE("the conditions say whose memory was exchanged") {
+  proto::Results results = sweep();
+  results.mutable_trials(0)->mutable_ranks(0)->set_device("cpu");
+  CHECK_THAT(summarize(results).conditions, ContainsSubstring("buffers in the processor's memory."));
+  results.mutable_trials(0)->mutable_ranks(0)->set_device("Example GPU");
+  CHECK_THAT(summarize(results).conditions, ContainsSubstring("buffers in GPU memory."));
 }
 
 TEST_CASE("sizes that contradict the experiment are refused") {
