@@ -16,6 +16,8 @@ add_subdirectory(server)
 add_subdirectory(allreduce)
 add_subdirectory(worker)
 add_subdirectory(experiments)
+include(cmake/install.cmake)
+
 if(LOCKSTEP_TESTS)
   enable_testing()
   add_subdirectory(tests)

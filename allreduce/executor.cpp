@@ -18,7 +18,14 @@ namespace {
 // Buckets are cut into slabs, and the schedule runs once on each, so that no chunk is larger than a segment. Several
 // slabs are under way at once: one is summed while another is sent. Together the two bound a rank's memory.
 constexpr std::size_t kSegmentsInLargestSlab = 8;
-constexpr std::size_t kSlabsUnderWay = 4;
+constexpr std::size_t kFewestSlabsUnderWay = 4;
+constexpr std::size_t kMostSegmentsUnderWay = 32;
+
+/// A deep schedule of few chunks, such as a tree, needs more slabs to keep all its levels busy.
+std::size_t slabs_under_way(const Itinerary& itinerary) {
+  const std::size_t chunks = itinerary.chunks().parts();
+  return std::max(kFewestSlabsUnderWay, std::min<std::size_t>(2 * itinerary.rounds(), kMostSegmentsUnderWay) / chunks);
+}
 
 struct Slab {
   Range range;
@@ -41,8 +48,9 @@ class Executor final : public Protocol {
         arenas_(context.arenas),
         workers_(context.cluster.workers),
         itinerary_(topology, context.cluster, context.rank()),
+        most_under_way_(slabs_under_way(itinerary_)),
         unfinished_slabs_(context.buckets.size()),
-        staging_(context.device, plan(context), (kSlabsUnderWay + 1) * chunks()),
+        staging_(context.device, plan(context), (most_under_way_ + 1) * chunks()),
         codec_(context.settings.wire(), staging_.pool()),
         optimizer_(context.device, context.rule, arenas_.weights.size(), context.deadline()),
         download_(context.device.make_stream()),
@@ -115,7 +123,7 @@ class Executor final : public Protocol {
   }
 
   void start_slabs() {
-    for (; started_ < ready_ && under_way_ < kSlabsUnderWay; ++started_, ++under_way_) {
+    for (; started_ < ready_ && under_way_ < most_under_way_; ++started_, ++under_way_) {
       for (std::uint32_t chunk = 0; chunk < chunks(); ++chunk) start(started_, chunk);
     }
   }
@@ -183,6 +191,7 @@ class Executor final : public Protocol {
   Arenas& arenas_;
   int workers_;
   Itinerary itinerary_;
+  std::size_t most_under_way_;
   std::vector<Slab> slabs_;
   std::vector<Strand> strands_;
   std::vector<int> unfinished_slabs_;  ///< by bucket

@@ -19,6 +19,7 @@ class Itinerary final : private Schedule {
   Itinerary(const Topology& topology, const Cluster& cluster, Rank rank);
 
   using Schedule::chunks;
+  using Schedule::rounds;
   [[nodiscard]] const std::vector<Action>& actions(Chunk chunk) const { return actions_[chunk]; }
   [[nodiscard]] std::vector<Rank> peers() const;
 

@@ -4,7 +4,7 @@ lockstep_add_library(report FOLDERS stats report PUBLIC lockstep_common lockstep
 lockstep_add_library(job FOLDERS job machine PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt)
 
 lockstep_add_library(experiments
-  FOLDERS cli director launcher rank
+  FOLDERS cli director launcher plugins rank
   PUBLIC lockstep_allreduce lockstep_job lockstep_report lockstep_server lockstep_worker spdlog::spdlog
   PRIVATE CLI11::CLI11 PkgConfig::xxhash)
 set_source_files_properties(cli/usage.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")

@@ -25,12 +25,24 @@ struct Backend {
   /// What it sends. It is verified before anything runs.
   std::function<void(Schedule&, const Cluster&, const Settings&)> schedule;
 
+  /// Names `schedule` where that only stands in for traffic which our transports do not carry.
+  std::string model;
+  /// The command that must start that many ranks, up to the program's name.
+  std::function<std::vector<std::string>(int ranks)> launcher;
+
   /// Whether it can use a 16-bit wire.
   bool narrows = false;
   /// Off only for a control, whose replicas go their own ways.
   bool synchronises = true;
   /// Whether it needs every worker to have a GPU of its own.
   bool needs_gpus = false;
+  /// The versions of the libraries that do its work, by name, for the results.
+  std::map<std::string, std::string> libraries;
+
+  void model_as(const std::string& schedule_name, const Topology& stand_in) {
+    model = schedule_name;
+    schedule = [stand_in](Schedule& sink, const Cluster& cluster, const Settings&) { stand_in(sink, cluster); };
+  }
 
   [[nodiscard]] int ranks(const Settings& chosen, const Cluster& cluster) const {
     return cluster.workers + (dedicated_ranks ? dedicated_ranks(chosen, cluster) : 0);

@@ -38,6 +38,7 @@ class Schedule {
   void next_round() { ++round_; }
 
   [[nodiscard]] const Partition& chunks() const { return chunks_; }
+  [[nodiscard]] int rounds() const { return round_; }
 
  protected:
   explicit Schedule(int ranks) : ranks_(ranks) {}

@@ -1,5 +1,8 @@
 #include "common/wire/wire.h"
 
+#include <algorithm>
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "common/wire/wire.cpp"
 #include <hwy/foreach_target.h>
@@ -95,6 +98,12 @@ float round_to(Wire wire, float value) {
   narrow(wire, {&narrowed, 1}, {&value, 1});
   widen(wire, {&value, 1}, {&narrowed, 1});
   return value;
+}
+
+double sum_tolerance(Wire wire, int terms) {
+  const double unit = wire == Wire::fp32 ? 0x1p-24 : wire == Wire::fp16 ? 0x1p-11 : 0x1p-8;
+  // Each addition loses at most a unit, and many such errors add up as a random walk.
+  return (4 + std::min<double>(terms, 4 * std::sqrt(terms))) * unit;
 }
 
 }  // namespace lockstep

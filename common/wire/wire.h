@@ -21,4 +21,7 @@ void widen(Wire wire, std::span<float> to, std::span<const std::uint16_t> from);
 /// What `value` is after a journey on any wire.
 float round_to(Wire wire, float value);
 
+/// How far a sum of that many terms may be off through rounding, as a fraction of the sum of their magnitudes.
+double sum_tolerance(Wire wire, int terms);
+
 }  // namespace lockstep

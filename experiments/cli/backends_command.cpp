@@ -1,6 +1,11 @@
 #include <fmt/core.h>
 
+#include "common/base/error.h"
+#include "common/base/text.h"
 #include "experiments/cli/commands.h"
+#include "experiments/cli/interpret.h"
+#include "experiments/plugins/conformance.h"
+#include "experiments/plugins/scaffold.h"
 #include "experiments/rank/catalogue.h"
 
 namespace lockstep {
@@ -12,9 +17,7 @@ void print_settings(const std::vector<Setting>& settings) {
   }
 }
 
-}  // namespace
-
-bool run_backends(const Options& /*options*/) {
+void list_backends() {
   Registry registry = standard_registry();
   for (const Registry::Listing& listing : registry.list()) {
     fmt::print("{:<13} {}\n", listing.name, listing.summary);
@@ -23,7 +26,52 @@ bool run_backends(const Options& /*options*/) {
   }
   fmt::print("\nEvery arm also takes:\n");
   print_settings(universal_settings());
-  fmt::print("\nAn arm is a backend with settings, such as ring:transport=zmq,bucket=10MiB.\n");
+  fmt::print("\nAn arm is a backend with settings, such as ring:transport=zmq,bucket=10MiB, or a plug-in's path.\n");
+}
+
+void start_plugin(const std::string& name) {
+  write_plugin_scaffold(name);
+  fmt::print(
+      "Wrote {0}/{0}.cpp and {0}/CMakeLists.txt. Next:\n"
+      "  cmake -S {0} -B {0}/build && cmake --build {0}/build\n"
+      "  lockstep backends check {0}/build/lib{0}.so\n"
+      "  lockstep exchange ring {0}/build/lib{0}.so\n",
+      name);
+}
+
+bool check_backend(const std::string& text) {
+  Registry registry = standard_registry();
+  const proto::Experiment base = interpret({.command = "check", .operands = {text}}, describe_machine(), registry);
+  const Arm arm = resolve_arm(base.arms(0), registry);
+  if (!arm.backend.synchronises)
+    throw InputError(printable(arm.name) + " exchanges nothing, so there is nothing to check");
+  const std::vector<ConformanceCase> cases = conformance_cases(arm);
+  int failed = 0;
+  for (const ConformanceCase& given : cases) {
+    const std::optional<std::string> fault = run_case(given, arm, base);
+    fmt::print("{:<6} {}, {}{}\n", fault ? "FAILED" : "ok", counted(given.cluster.workers, "rank"), given.title,
+               fault ? ": " + printable(*fault) : "");
+    std::fflush(stdout);
+    failed += fault ? 1 : 0;
+  }
+  fmt::print("{} {} {} cases.\n", arm.name, failed == 0 ? "passed all" : fmt::format("failed {} of", failed),
+             cases.size());
+  return failed == 0;
+}
+
+}  // namespace
+
+bool run_backends(const Options& options) {
+  const std::vector<std::string>& words = options.operands;
+  const std::string action = words.size() == 2 ? lower_case(words[0]) : "";
+  if (action == "check") return check_backend(words[1]);
+  if (action == "new") {
+    start_plugin(words[1]);
+  } else if (words.empty()) {
+    list_backends();
+  } else {
+    throw InputError("backends takes nothing, 'new NAME' or 'check ARM'");
+  }
   return true;
 }
 

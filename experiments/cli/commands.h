@@ -5,7 +5,7 @@
 /// Each returns whether it succeeded, and throws an InputError for bad usage.
 namespace lockstep {
 
-/// `compare` and `train`.
+/// `compare`, `exchange` and `train`.
 bool run_experiment(const Options& options);
 bool run_report(const Options& options);
 bool run_backends(const Options& options);

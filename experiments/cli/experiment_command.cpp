@@ -11,7 +11,6 @@
 #include "experiments/director/preflight.h"
 #include "experiments/director/results_folder.h"
 #include "experiments/launcher/launcher.h"
-#include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/report/results_store.h"
 #include "experiments/report/table.h"
@@ -28,14 +27,8 @@ proto::Results plan_experiment(const Options& options, Registry& registry) {
   results.set_started_at(utc_now("%FT%TZ"));
   results.set_origin("measured");
 
-  proto::Machine& machine = *results.mutable_machine();
-  machine.set_host(host_name());
-  machine.set_processor(processor_name());
-  machine.set_cores(usable_cores());
-  machine.set_memory_bytes(total_memory_bytes());
-  machine.set_system(system_name());
-
-  *results.mutable_experiment() = interpret(options, machine, registry);
+  *results.mutable_machine() = describe_machine();
+  *results.mutable_experiment() = interpret(options, results.machine(), registry);
   const auto plan = plan_trials(results.experiment(), registry, path_option(options, "--save"));
   results.mutable_plan()->Add(plan.begin(), plan.end());
 
@@ -44,6 +37,10 @@ proto::Results plan_experiment(const Options& options, Registry& registry) {
   libraries.insert(engine_libraries.begin(), engine_libraries.end());
   libraries["ZeroMQ"] = zmq_library_version();
   libraries["compiler"] = __VERSION__;
+  for (const proto::Arm& arm : results.experiment().arms()) {
+    const auto& used = registry.find(arm.backend()).libraries;
+    libraries.insert(used.begin(), used.end());
+  }
   return results;
 }
 

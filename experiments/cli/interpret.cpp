@@ -8,6 +8,8 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/exchange/arm.h"
+#include "experiments/machine/machine.h"
+#include "experiments/rank/catalogue.h"
 #include "worker/engine/engines.h"
 #include "worker/model/models.h"
 
@@ -15,6 +17,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::size_t kMostArms = 16;
+constexpr std::size_t kMostSizes = 64;
 constexpr std::uint32_t kMostWorkers = 256;
 constexpr std::uint32_t kMostThreads = 1024;
 constexpr std::uint32_t kLargestBatch = 1 << 20;
@@ -77,7 +80,8 @@ std::set<std::uint32_t> read_workers(const Options& options, std::uint32_t cores
     counts = {2};
   } else {
     constexpr std::uint32_t kMostByDefault = 8;
-    for (std::uint32_t n = 1; n <= std::clamp(cores, 2U, kMostByDefault); n *= 2) counts.insert(n);
+    for (std::uint32_t n = options.command == "exchange" ? 2 : 1; n <= std::clamp(cores, 2U, kMostByDefault); n *= 2)
+      counts.insert(n);
   }
   return counts;
 }
@@ -102,6 +106,26 @@ void read_work(const Options& options, proto::Experiment& experiment) {
   }
 }
 
+void read_sizes(const Options& options, proto::Experiment& experiment) {
+  const auto parse = [](const std::string& text) {
+    const std::uint64_t bytes = parse_bytes("--bytes", text);
+    if (bytes % sizeof(float) != 0)
+      throw InputError("--bytes counts whole floats of 4 bytes, so not " + in_quotes(text));
+    return bytes;
+  };
+  std::set<std::uint64_t> sizes;
+  for (const std::string& part : split(options.text("--bytes", "102228128"), ',')) {
+    const std::size_t dots = part.find("..");
+    const std::uint64_t first = parse(part.substr(0, dots));
+    const std::uint64_t last = dots == std::string::npos ? first : parse(part.substr(dots + 2));
+    if (last < first) throw InputError("a range of --bytes must rise, as 1KiB..256MiB does, unlike " + in_quotes(part));
+    for (std::uint64_t size = first; size < last; size = std::max(2 * size, sizeof(float))) sizes.insert(size);
+    sizes.insert(last);
+  }
+  if (sizes.size() > kMostSizes) throw InputError(fmt::format("at most {} sizes, not {}", kMostSizes, sizes.size()));
+  experiment.mutable_bytes()->Add(sizes.begin(), sizes.end());
+}
+
 void read_compute(const Options& options, std::uint32_t cores, proto::Experiment& experiment) {
   proto::Compute& compute = *experiment.mutable_compute();
   const std::string engine = name_option(options, "--engine", "auto");
@@ -114,7 +138,7 @@ void read_compute(const Options& options, std::uint32_t cores, proto::Experiment
   }
   // The same at every worker count, or the bars would show the threads and not the backends.
   const std::uint32_t fair_share = std::max(1U, cores / *experiment.workers().rbegin());
-  compute.set_threads(count(options, "--threads", fair_share, 1, kMostThreads));
+  compute.set_threads(count(options, "--threads", is_exchange(experiment) ? 1 : fair_share, 1, kMostThreads));
 }
 
 void read_optimizer(const Options& options, proto::Sgd& sgd) {
@@ -127,9 +151,10 @@ void read_optimizer(const Options& options, proto::Sgd& sgd) {
 void read_steps(const Options& options, proto::Experiment& experiment) {
   const bool training = options.command == "train";
   if (training && !options.has("--steps")) throw InputError("train needs --steps, such as --steps 100");
-  const std::uint32_t steps = count(options, "--steps", 5, 1, kMostSteps);
+  const bool exchange = is_exchange(experiment);
+  const std::uint32_t steps = count(options, "--steps", exchange ? 10 : 5, 1, kMostSteps);
   const std::uint32_t most_warmup = training ? steps - 1 : kMostSteps;
-  experiment.set_warmup(count(options, "--warmup", std::min(1U, most_warmup), 0, most_warmup));
+  experiment.set_warmup(count(options, "--warmup", std::min(exchange ? 2U : 1U, most_warmup), 0, most_warmup));
   experiment.set_steps(training ? steps - experiment.warmup() : steps);
   experiment.set_repeats(count(options, "--repeats", training ? 1 : 3, 1, kMostRepeats));
 }
@@ -143,14 +168,29 @@ std::string path_option(const Options& options, const std::string& name, const s
   return options.text(name);
 }
 
+proto::Machine describe_machine() {
+  proto::Machine machine;
+  machine.set_host(host_name());
+  machine.set_processor(processor_name());
+  machine.set_cores(usable_cores());
+  machine.set_memory_bytes(total_memory_bytes());
+  machine.set_system(system_name());
+  return machine;
+}
+
 proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry) {
   proto::Experiment experiment;
   experiment.set_command(options.command);
   read_arms(options, registry, experiment);
   for (const std::uint32_t workers : read_workers(options, machine.cores())) experiment.add_workers(workers);
-  read_work(options, experiment);
+  experiment.set_workers_per_host(count(options, "--workers-per-host", 0, 1, kMostWorkers));
+  if (is_exchange(experiment)) {
+    read_sizes(options, experiment);
+  } else {
+    read_work(options, experiment);
+    read_optimizer(options, *experiment.mutable_optimizer());
+  }
   read_compute(options, machine.cores(), experiment);
-  read_optimizer(options, *experiment.mutable_optimizer());
   read_steps(options, experiment);
   experiment.set_seed(parse_count("--seed", options.text("--seed", "0"), 0, UINT64_MAX));
   experiment.set_timeout_s(parse_duration("--timeout", options.text("--timeout", "60s")).count());

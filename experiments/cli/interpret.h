@@ -6,6 +6,8 @@
 
 namespace lockstep {
 
+proto::Machine describe_machine();
+
 /// The experiment that the options ask for on this machine, with every default filled in. Throws an InputError.
 proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry);
 

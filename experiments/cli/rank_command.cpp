@@ -17,16 +17,22 @@ void keep_freed_frames() {
   mallopt(M_TOP_PAD, 64 * kMiB);
 }
 
+std::string required_variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  if (value == nullptr) throw InputError("a rank needs " + name + " in its environment");
+  return value;
+}
+
 }  // namespace
 
 bool run_rank(const Options& options) {
-  const char* token = std::getenv(kTokenVariable);
-  if (token == nullptr) throw InputError(std::string("a rank needs the job's token in ") + kTokenVariable);
+  const std::string token = required_variable(kTokenVariable);
+  const std::string rank = options.has("--rank") ? options.text("--rank") : required_variable("OMPI_COMM_WORLD_RANK");
   keep_freed_frames();
   const Member::Ticket ticket{
       .coordinator = Endpoint::parse(options.text("--coordinator")),
       .token = token,
-      .rank = static_cast<Rank>(parse_count("--rank", options.text("--rank"), 0, INT32_MAX)),
+      .rank = static_cast<Rank>(parse_count("--rank", rank, 0, INT32_MAX)),
       .world_size = static_cast<int>(parse_count("--world-size", options.text("--world-size"), 1, INT32_MAX)),
       .timeout = parse_duration("--timeout", options.text("--timeout", "60s"))};
   Registry registry = standard_registry();

@@ -36,17 +36,19 @@ OptionList training_options() {
 }
 
 OptionList trial_options(const OptionList& own) {
-  return own + OptionList{
-                   {"Trials", "--seed", "N", "for weights, data and the order of trials [0]"},
-                   {"Trials", "--timeout", "TIME", "how long a rank may be silent, or keep the others waiting [60s]"},
-                   {"Trials", "--out", "DIR", "[results/COMMAND-DATE-TIME]"},
-                   {"Trials", "--overwrite", "", "replace the results in that folder"},
-                   {"Every arm", "--bucket", "SIZE", "gradient released at a time [25MiB]"},
-                   {"Every arm", "--overlap", "on|off", "exchange while backward still runs [on]"},
-                   {"Every arm", "--wire", "TYPE", "fp32, fp16 or bf16 [fp32]"},
-                   {"Logs", "--verbose", "", "more on standard error"},
-                   {"Logs", "--quiet", "", "only warnings and errors there"},
-               };
+  return own +
+         OptionList{
+             {"Trials", "--seed", "N", "for weights, data and the order of trials [0]"},
+             {"Trials", "--timeout", "TIME", "how long a rank may be silent, or keep the others waiting [60s]"},
+             {"Trials", "--out", "DIR", "[results/COMMAND-DATE-TIME]"},
+             {"Trials", "--overwrite", "", "replace the results in that folder"},
+             {"Cluster", "--workers-per-host", "N", "how topologies and byte counts group the workers [all on one]"},
+             {"Every arm", "--bucket", "SIZE", "gradient released at a time [25MiB]"},
+             {"Every arm", "--overlap", "on|off", "exchange while backward still runs [on]"},
+             {"Every arm", "--wire", "TYPE", "fp32, fp16 or bf16 [fp32]"},
+             {"Logs", "--verbose", "", "more on standard error"},
+             {"Logs", "--quiet", "", "only warnings and errors there"},
+         };
 }
 
 }  // namespace
@@ -64,6 +66,18 @@ std::vector<CommandUsage> command_usages() {
        "  lockstep compare ps ring --workers 1,2 --batch 4\n"
        "  lockstep compare ps ps:transport=tcp ring:transport=zmq ring   # topology, or transport?\n"
        "  lockstep compare ring ring --repeats 5                         # how noisy is this machine?"},
+      {"exchange", "How long does the exchange alone take?", "ARM", kArmsHelp,
+       trial_options({
+           {"Work", "--bytes", "SIZES", "a list, or a range that doubles: 1KiB..256MiB [102228128, as ResNet-50]"},
+           {"Work", "--engine", "NAME", "whose device holds the gradient [auto]"},
+           {"Trials", "--workers", "LIST", "worker counts [2, 4 ... as the machine allows]"},
+           {"Trials", "--steps", "N", "timed exchanges in a trial [10]"},
+           {"Trials", "--warmup", "N", "untimed ones before them [2]"},
+           {"Trials", "--repeats", "N", "trials of each arm at each count and size [3]"},
+       }),
+       "Examples:\n"
+       "  lockstep exchange ps ring shm --workers 2,4,8\n"
+       "  lockstep exchange ring halving tree --workers 4 --bytes 1KiB..256MiB"},
       {"train", "Does it still learn?", "ARM", kArmsHelp,
        training_options() + trial_options({
                                 {"Trials", "--workers", "LIST", "worker counts [2]"},
@@ -75,7 +89,14 @@ std::vector<CommandUsage> command_usages() {
        "  lockstep train ring --model resnet18 --image-size 32 --classes 10 --steps 100 \\\n"
        "      --data /usr/share/datasets/fashion-mnist --save trained.safetensors"},
       {"report", "Redraws the tables and the chart from stored results", "DIR", "a results folder", {}, ""},
-      {"backends", "Lists the backends and their settings", "", "", {}, ""},
+      {"backends",
+       "Lists the backends and their settings; starts a plug-in; checks one",
+       "ACTION",
+       "new NAME, or check ARM",
+       {},
+       "Examples:\n"
+       "  lockstep backends new mine && cmake -S mine -B mine/build && cmake --build mine/build\n"
+       "  lockstep backends check mine/build/libmine.so"},
       {.name = "rank",
        .summary = "One process of a job, as the launcher starts it",
        .options = {{"Job", "--rank", "N", ""},

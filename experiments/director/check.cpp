@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "common/base/text.h"
+
 namespace lockstep {
 namespace {
 
@@ -23,12 +25,8 @@ Expectation expect(std::span<const proto::Report> workers, int bucket, int eleme
     mean += worker.samples(bucket).gradient(element) / n;
     magnitude += std::abs(worker.samples(bucket).gradient(element)) / n;
   }
-  // A sum is rounded up to n times, each by at most a unit of the magnitude. Such errors add up as a random walk.
-  const double unit = wire == Wire::fp32 ? kUnitRoundoff32 : wire == Wire::fp16 ? 0x1p-11 : 0x1p-8;
   const double underflow = wire == Wire::fp16 ? 0x1p-24 : 0x1p-126;
-  const double sum_error = (4 + std::min(n, 4 * std::sqrt(n))) * unit * magnitude + n * underflow;
-  if (rule.kind == UpdateRule::Kind::mean) return {mean, sum_error};
-
+  const double sum_error = sum_tolerance(wire, static_cast<int>(workers.size())) * magnitude + n * underflow;
   const double weight = workers[0].samples(bucket).weights_before(element);
   const double decay = rule.weight_decay * weight;
   const double value = weight - rule.lr * (mean + decay);
@@ -61,6 +59,15 @@ std::optional<std::string> check_update(std::span<const proto::Report> workers, 
   return std::nullopt;
 }
 
+std::optional<std::string> check_elements(std::span<const proto::Report> workers) {
+  for (const proto::Report& worker : workers) {
+    if (worker.record().wrong_elements() == 0) continue;
+    return fmt::format("rank {} got {}", worker.record().rank(),
+                       counted(worker.record().wrong_elements(), "wrong element"));
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> check_losses(std::span<const proto::Report> workers) {
   for (int step = 0; step < workers[0].record().steps_size(); ++step) {
     for (const proto::Report& worker : workers) {
@@ -84,6 +91,7 @@ std::optional<std::string> check_replicas(std::span<const proto::Report> workers
 
 std::optional<std::string> find_fault(std::span<const proto::Report> workers, const Arm& arm, const UpdateRule& rule) {
   if (!arm.backend.synchronises) return check_losses(workers);
+  if (auto fault = check_elements(workers)) return fault;
   if (auto fault = check_update(workers, rule, arm.settings.wire())) return fault;
   if (auto fault = check_losses(workers)) return fault;
   return check_replicas(workers);

@@ -14,7 +14,8 @@ namespace {
 bool has_failed(const proto::Results& results, const std::string& arm, const proto::Trial& at) {
   return std::ranges::any_of(results.trials(), [&](const proto::TrialResult& earlier) {
     const bool bad = earlier.status() == proto::TrialResult::FAILED || earlier.status() == proto::TrialResult::WRONG;
-    return bad && earlier.trial().arm() == arm && earlier.trial().workers() == at.workers();
+    return bad && earlier.trial().arm() == arm && earlier.trial().workers() == at.workers() &&
+           earlier.trial().gradient_bytes() == at.gradient_bytes();
   });
 }
 
@@ -46,12 +47,13 @@ void direct(proto::Results& results, Registry& registry, const TrialRunner& run_
       result.set_message(*reason);
     } else {
       const StealMeter steal;
+      const Arm arm = resolve_arm(arm_named(results.experiment(), trial.arm()), registry);
       try {
-        const auto reports = run_trial(results.experiment(), trial, [&](const proto::Position& slowest) {
+        const auto reports = run_trial(results.experiment(), trial, arm, [&](const proto::Position& slowest) {
           Interruption::check();
           progress.update(trial, slowest);
         });
-        judge(result, reports, resolve_arm(arm_named(results.experiment(), trial.arm()), registry), results);
+        judge(result, reports, arm, results);
       } catch (const RunError& error) {
         Interruption::check();  // a signal to the whole job kills ranks too, and is not their fault
         result.set_status(proto::TrialResult::FAILED);

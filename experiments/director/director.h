@@ -2,13 +2,13 @@
 
 #include <functional>
 
-#include "common/exchange/registry.h"
+#include "common/exchange/arm.h"
 #include "proto/control.pb.h"
 
 namespace lockstep {
 
 /// Runs a trial on some ranks, calling back as it goes, and gives their reports or throws a RunError.
-using TrialRunner = std::function<std::vector<proto::Report>(const proto::Experiment&, const proto::Trial&,
+using TrialRunner = std::function<std::vector<proto::Report>(const proto::Experiment&, const proto::Trial&, const Arm&,
                                                              const std::function<void(const proto::Position&)>& tick)>;
 
 /// Runs the plan in order and adds each trial's result, calling `keep` after each. Once an arm has failed at a worker

@@ -19,11 +19,14 @@ void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experi
     }
   }
   result.set_busiest_link_bytes(counted.busiest_link_bytes());
-  if (any_counted || result.ranks_size() == 1 || !arm.backend.synchronises) return;
+  const bool sends_nothing =
+      result.ranks_size() == 1 || result.trial().gradient_bytes() == 0 || !arm.backend.synchronises;
+  if (any_counted || sends_nothing) return;
 
   // Its bytes went round our transports.
   result.add_warnings(arm.backend.schedule ? "bytes-modelled" : "bytes-unknown");
   if (!arm.backend.schedule) return;
+  result.set_bytes_modelled_by(arm.backend.model.empty() ? arm.backend.name : arm.backend.model);
   const std::uint64_t bytes = result.trial().gradient_bytes() / sizeof(float) * element_bytes(arm.settings.wire());
   const Traffic modelled = traffic_of(arm.backend.topology(arm.settings), cluster, result.ranks_size(), bytes);
   result.set_busiest_link_bytes(modelled.busiest_link_bytes());

@@ -1,33 +1,41 @@
 #include "experiments/director/plan.h"
 
-#include <set>
-
 #include "common/base/random.h"
 #include "experiments/rank/catalogue.h"
 
 namespace lockstep {
 namespace {
 
-/// One repeat, as a block of trials for each worker count.
-std::vector<std::vector<proto::Trial>> plan_repeat(const proto::Experiment& experiment, Registry& registry) {
-  const proto::Work& work = experiment.work();
-  const std::size_t gradient_bytes = graph_of(work).parameter_count() * sizeof(float);
-  std::set<std::uint32_t> counts(experiment.workers().begin(), experiment.workers().end());
-  const bool one_is_asked_for = !counts.insert(1).second;
+std::vector<std::uint64_t> gradient_sizes(const proto::Experiment& experiment) {
+  if (is_exchange(experiment)) return {experiment.bytes().begin(), experiment.bytes().end()};
+  return {graph_of(experiment.work()).parameter_count() * sizeof(float)};
+}
 
+/// One trial of each arm, or of the control alone.
+std::vector<proto::Trial> plan_block(const proto::Experiment& experiment, Registry& registry, std::uint32_t workers,
+                                     std::uint64_t gradient_bytes, bool control_alone) {
+  const proto::Work& work = experiment.work();
+  std::vector<proto::Trial> block;
+  for (const proto::Arm& stored : experiment.arms()) {
+    if (control_alone && !stored.control()) continue;
+    const Arm arm = resolve_arm(stored, registry);
+    proto::Trial& trial = block.emplace_back();
+    trial.set_arm(stored.name());
+    trial.set_workers(workers);
+    trial.set_dedicated_servers(arm.backend.ranks(arm.settings, cluster_of(experiment, static_cast<int>(workers))) -
+                                workers);
+    trial.set_batch(work.global_batch() > 0 ? work.global_batch() / workers : work.batch());
+    trial.set_gradient_bytes(gradient_bytes);
+  }
+  return block;
+}
+
+std::vector<std::vector<proto::Trial>> plan_repeat(const proto::Experiment& experiment, Registry& registry) {
   std::vector<std::vector<proto::Trial>> blocks;
-  for (const std::uint32_t workers : counts) {
-    std::vector<proto::Trial>& block = blocks.emplace_back();
-    const Cluster cluster = cluster_of(experiment, static_cast<int>(workers));
-    for (const proto::Arm& stored : experiment.arms()) {
-      if (workers == 1 && !one_is_asked_for && !stored.control()) continue;
-      const Arm arm = resolve_arm(stored, registry);
-      proto::Trial& trial = block.emplace_back();
-      trial.set_arm(stored.name());
-      trial.set_workers(workers);
-      trial.set_dedicated_servers(arm.backend.ranks(arm.settings, cluster) - workers);
-      trial.set_batch(work.global_batch() > 0 ? work.global_batch() / workers : work.batch());
-      trial.set_gradient_bytes(gradient_bytes);
+  for (const std::uint64_t bytes : gradient_sizes(experiment)) {
+    if (experiment.workers(0) != 1) blocks.push_back(plan_block(experiment, registry, 1, bytes, true));
+    for (const std::uint32_t workers : experiment.workers()) {
+      blocks.push_back(plan_block(experiment, registry, workers, bytes, false));
     }
   }
   return blocks;

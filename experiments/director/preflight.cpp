@@ -17,41 +17,63 @@ namespace {
 /// The program, its libraries and an exchange's buffers.
 constexpr double kProcessOverhead = 96 * kMiB;
 
-void require_memory(const proto::Trial& trial, double worker_bytes) {
-  // Weights, gradients and velocity, and a copy of the weights while they are loaded or saved.
-  const double rank_bytes = kProcessOverhead + 4.0 * static_cast<double>(trial.gradient_bytes());
-  const double needed = trial.workers() * worker_bytes + (trial.workers() + trial.dedicated_servers()) * rank_bytes;
+void require_memory(double needed, const std::string& what, const std::string& remedy) {
   const std::uint64_t available = available_memory_bytes();
   if (needed <= static_cast<double>(available)) return;
-  throw InputError(
-      fmt::format("not enough memory: {} at batch {} would need about {}, and {} is available; "
-                  "lower --batch, --image-size or --workers",
-                  counted(trial.workers(), "worker"), trial.batch(),
-                  format_bytes(static_cast<std::uint64_t>(std::min(needed, 1e19))), format_bytes(available)));
+  throw InputError(fmt::format("not enough memory: {} would need about {}, and {} is available; lower {}", what,
+                               format_bytes(static_cast<std::uint64_t>(std::min(needed, 1e19))),
+                               format_bytes(available), remedy));
+}
+
+/// Of all the trial's ranks, each with that many copies of the gradient.
+double memory_of_ranks(const proto::Trial& trial, int copies) {
+  const double each = kProcessOverhead + copies * static_cast<double>(trial.gradient_bytes());
+  return (trial.workers() + trial.dedicated_servers()) * each;
+}
+
+std::string check_exchanges(const std::vector<proto::Trial>& trials) {
+  for (const proto::Trial& trial : trials) {
+    require_memory(memory_of_ranks(trial, 1),
+                   fmt::format("{} of {}", counted(trial.workers(), "worker"), format_bytes(trial.gradient_bytes())),
+                   "--bytes or --workers");
+  }
+  return "every sum is checked";
+}
+
+std::string check_training(const proto::Experiment& experiment, const std::vector<proto::Trial>& trials) {
+  const proto::Work& work = experiment.work();
+  const Graph graph = graph_of(work);
+  const auto engine = make_engine(experiment.compute().engine());
+  const auto data = open_data(work.data(), shape_of(work), experiment.seed());
+  for (const proto::Trial& trial : trials) {
+    const auto batch = static_cast<int>(trial.batch());
+    require_trainable(graph, batch);
+    const double input_bytes = static_cast<double>(shape_of(work).image_floats() * sizeof(float)) * batch;
+    const double worker_bytes =
+        input_bytes + static_cast<double>(engine->memory_bytes(graph, batch) + data->memory_bytes());
+    // Weights, gradients and velocity, and a copy of the weights while they are loaded or saved.
+    require_memory(trial.workers() * worker_bytes + memory_of_ranks(trial, 4),
+                   fmt::format("{} at batch {}", counted(trial.workers(), "worker"), batch),
+                   "--batch, --image-size or --workers");
+    data->require_batches(std::size_t{trial.workers()} * trial.batch(), experiment.warmup() + experiment.steps());
+    if (!trial.save().empty()) require_writable(trial.save());
+  }
+  if (!work.weights().empty()) load_state(graph, work.weights());
+  return data->describe();
 }
 
 }  // namespace
 
 std::string preflight(const proto::Results& planned, Registry& registry) {
   const proto::Experiment& experiment = planned.experiment();
-  const proto::Work& work = experiment.work();
-  const Graph graph = graph_of(work);
-  const auto engine = make_engine(experiment.compute().engine());
-  const auto data = open_data(work.data(), shape_of(work), experiment.seed());
-
-  for (const proto::Trial& trial : planned.plan()) {
-    if (trial.repeat() > 0) break;
-    const auto batch = static_cast<int>(trial.batch());
-    require_trainable(graph, batch);
-    const double input_bytes = static_cast<double>(shape_of(work).image_floats() * sizeof(float)) * batch;
-    require_memory(trial, input_bytes + static_cast<double>(engine->memory_bytes(graph, batch) + data->memory_bytes()));
-    data->require_batches(std::size_t{trial.workers()} * trial.batch(), experiment.warmup() + experiment.steps());
+  const std::vector<proto::Trial> one_repeat(planned.plan().begin(),
+                                             std::ranges::find(planned.plan(), 1U, &proto::Trial::repeat));
+  std::string data = is_exchange(experiment) ? check_exchanges(one_repeat) : check_training(experiment, one_repeat);
+  for (const proto::Trial& trial : one_repeat) {
     const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
     arm.check(cluster_of(experiment, static_cast<int>(trial.workers())), trial.gradient_bytes());
-    if (!trial.save().empty()) require_writable(trial.save());
   }
-  if (!work.weights().empty()) load_state(graph, work.weights());
-  return data->describe();
+  return data;
 }
 
 }  // namespace lockstep

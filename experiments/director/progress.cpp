@@ -3,10 +3,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <ranges>
+
 #include <spdlog/spdlog.h>
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/rank/catalogue.h"
 
 namespace lockstep {
 namespace {
@@ -25,13 +28,17 @@ Progress::Progress(const proto::Results& planned)
 
 /// Roughly in proportion to its duration.
 double Progress::work_of(const proto::Trial& trial) const {
+  constexpr double kStartingAsBytes = 4 * kMiB;
+  if (is_exchange(planned_.experiment()))
+    return trial.workers() * (kStartingAsBytes + static_cast<double>(trial.gradient_bytes()));
   const double threads = trial.workers() * planned_.experiment().compute().threads();
   return trial.batch() * std::max(1.0, threads / planned_.machine().cores());
 }
 
 std::string Progress::title(const proto::Trial& trial) const {
-  return fmt::format("[{}/{}] {}, {}", trial.index() + 1, planned_.plan_size(), printable(trial.arm()),
-                     counted(trial.workers(), "worker"));
+  const std::string size = is_exchange(planned_.experiment()) ? ", " + format_bytes(trial.gradient_bytes()) : "";
+  return fmt::format("[{}/{}] {}, {}{}", trial.index() + 1, planned_.plan_size(), printable(trial.arm()),
+                     counted(trial.workers(), "worker"), size);
 }
 
 std::string Progress::time_left(double work_under_way) const {
@@ -69,10 +76,12 @@ void Progress::ended(const proto::TrialResult& result) {
     return;
   }
   work_done_ += work_of(result.trial());
-  const auto& steps = result.ranks(0).steps();
-  const double window = steps.rbegin()->end_s() - steps[static_cast<int>(planned_.experiment().warmup())].start_s();
-  spdlog::info("{}: {:.4g} ms a step{}", title(result.trial()), 1e3 * window / planned_.experiment().steps(),
-               time_left(0));
+  const proto::Experiment& experiment = planned_.experiment();
+  double seconds = 0;
+  for (const proto::StepRecord& step : result.ranks(0).steps() | std::views::drop(experiment.warmup())) {
+    seconds += step.end_s() - step.start_s();
+  }
+  spdlog::info("{}: {:.4g} ms a step{}", title(result.trial()), 1e3 * seconds / experiment.steps(), time_left(0));
 }
 
 void Progress::erase_line() {

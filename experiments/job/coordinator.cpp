@@ -32,8 +32,8 @@ Coordinator::Coordinator(const Endpoint& endpoint, std::string token, int world_
       timeout_(experiment.timeout_s()),
       seats_(world_size) {}
 
-void Coordinator::admit(const Supervisor& supervisor) {
-  const Deadline deadline = deadline_in(timeout_);
+void Coordinator::admit(Seconds within, const Supervisor& supervisor) {
+  const Deadline deadline = deadline_in(within);
   while (true) {
     std::vector<std::string> missing;
     for (Rank rank = 0; rank < std::ssize(seats_); ++rank) {
@@ -46,7 +46,7 @@ void Coordinator::admit(const Supervisor& supervisor) {
     if (missing.empty()) return;
     if (Clock::now() >= deadline) {
       throw RunError(fmt::format("rank{} {} never joined: after {} only {} of a world of {} had",
-                                 missing.size() > 1 ? "s" : "", join(missing, ", "), format_duration(timeout_),
+                                 missing.size() > 1 ? "s" : "", join(missing, ", "), format_duration(within),
                                  seats_.size() - missing.size(), seats_.size()));
     }
     serve(supervisor);
@@ -149,6 +149,20 @@ void Coordinator::answer_gets() {
     seat.awaited_keys.reset();
     tell(seat.work, answer);
   }
+}
+
+std::vector<Rank> Coordinator::see_off(Deadline deadline) {
+  std::vector<Rank> staying;
+  for (Rank rank = 0; rank < std::ssize(seats_); ++rank) {
+    std::optional<Channel>& work = seats_[rank].work;
+    while (work) {
+      pollfd watched{work->socket().get(), POLLIN, 0};
+      if (!wait_for_any({&watched, 1}, deadline)) break;
+      drain(rank, work);
+    }
+    if (work) staying.push_back(rank);
+  }
+  return staying;
 }
 
 void Coordinator::dismiss() {

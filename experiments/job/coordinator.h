@@ -25,13 +25,15 @@ class Coordinator {
   [[nodiscard]] Endpoint endpoint() const { return lobby_.endpoint(); }
 
   /// Waits until every rank has joined. Connections without the token are dropped.
-  void admit(const Supervisor& supervisor);
+  void admit(Seconds within, const Supervisor& supervisor);
   /// The reports of the trial's ranks, which are the first ones. The others stay idle.
   std::vector<proto::Report> run(const proto::Trial& trial, TimePoint origin, const Supervisor& supervisor);
 
   /// Tells every rank that the job is over.
   void dismiss();
   void abort(const std::string& reason);
+  /// Waits for the ranks to close their connections, and returns those that have not.
+  std::vector<Rank> see_off(Deadline deadline);
 
  private:
   struct Seat {

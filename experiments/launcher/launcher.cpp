@@ -2,11 +2,11 @@
 
 #include <sys/random.h>
 
+#include <csignal>
 #include <deque>
 
 #include <spdlog/spdlog.h>
 
-#include "common/base/error.h"
 #include "experiments/job/control.h"
 #include "experiments/job/coordinator.h"
 #include "experiments/launcher/process.h"
@@ -14,6 +14,7 @@
 namespace lockstep {
 namespace {
 
+constexpr Seconds kTimeToStart{20};
 constexpr Seconds kTimeToLeave{2};
 
 std::string fresh_token() {
@@ -22,43 +23,59 @@ std::string fresh_token() {
   return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
 }
 
-std::map<std::string, std::string> rank_environment(const std::string& token) { return {{kTokenVariable, token}}; }
+std::map<std::string, std::string> rank_environment(const std::string& token) {
+  std::map<std::string, std::string> environment{{kTokenVariable, token}};
+  // By default idle OpenMP threads spin for milliseconds, on processor time that the exchange needs.
+  if (std::getenv("GOMP_SPINCOUNT") == nullptr) environment["GOMP_SPINCOUNT"] = "1000";
+  return environment;
+}
+
+/// A process for each rank, or the one launcher that the backend asks for.
+void start_ranks(std::deque<Process>& processes, int ranks, const Backend& backend,
+                 const std::vector<std::string>& rank_command, const std::string& token) {
+  if (backend.launcher) {
+    std::vector<std::string> command = backend.launcher(ranks);
+    command.insert(command.end(), rank_command.begin(), rank_command.end());
+    processes.emplace_back(command, rank_environment(token), SIGTERM);
+    spdlog::debug("{} is process {}", command.front(), processes.back().id());
+    return;
+  }
+  for (Rank rank = 0; rank < ranks; ++rank) {
+    std::vector<std::string> command = rank_command;
+    command.insert(command.begin() + 2, {"--rank", std::to_string(rank)});
+    processes.emplace_back(command, rank_environment(token), SIGKILL);
+    spdlog::debug("rank {} is process {}", rank, processes.back().id());
+  }
+}
 
 }  // namespace
 
-std::vector<proto::Report> launch_trial(const proto::Experiment& experiment, const proto::Trial& trial,
+std::vector<proto::Report> launch_trial(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm,
                                         const std::function<void(const proto::Position&)>& tick) {
   const TimePoint origin = Clock::now();
   const auto ranks = static_cast<int>(trial.workers() + trial.dedicated_servers());
   const std::string token = fresh_token();
   Coordinator coordinator({"127.0.0.1", 0}, token, ranks, experiment);
-
   std::deque<Process> processes;
-  for (Rank rank = 0; rank < ranks; ++rank) {
-    const std::vector<std::string> command{own_executable(), "rank",
-                                           "--rank",         std::to_string(rank),
-                                           "--world-size",   std::to_string(ranks),
-                                           "--coordinator",  coordinator.endpoint().text(),
-                                           "--timeout",      fmt::format("{}s", experiment.timeout_s())};
-    processes.emplace_back(command, rank_environment(token));
-    spdlog::debug("rank {} is process {}", rank, processes.back().id());
-  }
-  const auto let_them_leave = [&] {
+  start_ranks(processes, ranks, arm.backend,
+              {own_executable(), "rank", "--world-size", std::to_string(ranks), "--coordinator",
+               coordinator.endpoint().text(), "--timeout", fmt::format("{}s", experiment.timeout_s())},
+              token);
+
+  const auto fate = [&](Rank rank) -> std::optional<std::string> {
+    if (!arm.backend.launcher) return processes[rank].fate();
+    return processes.front().fate() ? std::optional("vanished") : std::nullopt;
+  };
+  try {
+    coordinator.admit(std::max(kTimeToStart, Seconds(experiment.timeout_s())), {tick, fate});
+    std::vector<proto::Report> reports = coordinator.run(trial, origin, {tick, fate});
+    coordinator.dismiss();
     const Deadline deadline = deadline_in(kTimeToLeave);
     for (Process& process : processes) process.fate(deadline);
-  };
-
-  const Coordinator::Supervisor supervisor{tick, [&](Rank rank) { return processes[rank].fate(); }};
-  try {
-    coordinator.admit(supervisor);
-    std::vector<proto::Report> reports = coordinator.run(trial, origin, supervisor);
-    coordinator.dismiss();
-    let_them_leave();
     return reports;
-  } catch (const std::exception& error) {
+  } catch (const RunError& error) {
     coordinator.abort(error.what());
-    let_them_leave();
-    throw;
+    throw LaunchFailure(error.what(), coordinator.see_off(deadline_in(kTimeToLeave)));
   }
 }
 

@@ -33,7 +33,9 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
 
 }  // namespace
 
-Process::Process(const std::vector<std::string>& arguments, const std::map<std::string, std::string>& environment) {
+Process::Process(const std::vector<std::string>& arguments, const std::map<std::string, std::string>& environment,
+                 int ending_signal)
+    : ending_signal_(ending_signal) {
   const std::vector<std::string> variables = merged_environment(environment);
   const std::vector<char*> argv = c_strings(arguments);
   const std::vector<char*> envp = c_strings(variables);
@@ -42,7 +44,7 @@ Process::Process(const std::vector<std::string>& arguments, const std::map<std::
   if (id_ < 0) throw RunError(with_cause("cannot start a process"));
   if (id_ > 0) return;
 
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_PDEATHSIG, ending_signal);
   setpgid(0, 0);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -51,9 +53,11 @@ Process::Process(const std::vector<std::string>& arguments, const std::map<std::
 }
 
 Process::~Process() {
-  if (fate()) return;
-  kill(id_, SIGKILL);
-  fate(deadline_in(Seconds(10)));  // a process in a driver's call can resist even that
+  for (const int signal : {ending_signal_, SIGKILL}) {
+    if (fate()) return;
+    kill(id_, signal);
+    fate(deadline_in(Seconds(5)));  // a process in a driver's call can resist even SIGKILL
+  }
 }
 
 std::optional<std::string> Process::fate(Deadline deadline) {

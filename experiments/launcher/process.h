@@ -15,8 +15,9 @@ namespace lockstep {
 /// group of its own, so a terminal's Ctrl-C reaches only us, and its standard output goes to our standard error.
 class Process {
  public:
-  /// `environment` adds to and overrides ours.
-  Process(const std::vector<std::string>& arguments, const std::map<std::string, std::string>& environment);
+  /// `environment` adds to and overrides ours. `ending_signal` is SIGKILL, unless it has children to clear away.
+  Process(const std::vector<std::string>& arguments, const std::map<std::string, std::string>& environment,
+          int ending_signal);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();
@@ -27,6 +28,7 @@ class Process {
 
  private:
   pid_t id_;
+  int ending_signal_;
   std::optional<int> status_;
 };
 

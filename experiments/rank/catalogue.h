@@ -15,6 +15,9 @@ Registry standard_registry();
 const proto::Arm& arm_named(const proto::Experiment& experiment, const std::string& name);
 Arm resolve_arm(const proto::Arm& stored, Registry& registry);
 
+/// Whether it times the exchange alone, with no model.
+inline bool is_exchange(const proto::Experiment& experiment) { return experiment.command() == "exchange"; }
+
 Cluster cluster_of(const proto::Experiment& experiment, int workers);
 UpdateRule rule_of(const proto::Experiment& experiment);
 Graph graph_of(const proto::Work& work);

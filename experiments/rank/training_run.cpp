@@ -1,4 +1,3 @@
-#include "common/device/host_device.h"
 #include "experiments/job/control.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/rank/participant.h"
@@ -19,8 +18,7 @@ class TrainingRun final : public TrialRun {
         member_(member),
         graph_(graph_of(experiment_.work())),
         engine_(make_engine(experiment_.compute().engine())),
-        device_(std::cmp_less(member.rank(), trial_.workers()) ? engine_->open_device(member.rank())
-                                                               : make_host_device()),
+        device_(open_device(order, member.rank())),
         participant_(order, member, arm, *device_, plan_buckets(graph_, arm.settings.bytes("bucket")), load_model()) {}
 
   ~TrainingRun() override { participant_.leave(); }

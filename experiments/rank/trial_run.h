@@ -12,8 +12,15 @@ class TrialRun {
   virtual proto::Report run() = 0;
 };
 
-/// For `compare` and `train`: as a worker, or as a dedicated server.
+/// The engine's device for a worker, and the processor for a dedicated server.
+std::unique_ptr<Device> open_device(const proto::Order& order, Rank rank);
+
+/// For `compare` and `train`.
 std::unique_ptr<TrialRun> make_training_run(const proto::Order& order, Member& member, const Arm& arm);
+/// For `exchange`.
+std::unique_ptr<TrialRun> make_exchange_run(const proto::Order& order, Member& member, const Arm& arm);
+/// For `backends check`.
+std::unique_ptr<TrialRun> make_drill_run(const proto::Order& order, Member& member, const Arm& arm);
 
 /// Runs trials until the job is over. False if it failed, in which case the director has been told why.
 bool serve_trials(Member& member, Registry& registry);

@@ -26,6 +26,9 @@ auto all_arms() {
       "ps:placement=both,aggregate=host,phases=serial,transport=tcp",
       "ring",
       "ring:transport=zmq",
+      "halving",
+      "tree",
+      "hierarchical",
   });
 }
 

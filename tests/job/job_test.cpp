@@ -82,7 +82,7 @@ TEST_CASE("ranks live on through trials of different sizes, each with a fresh st
       }
     });
   }
-  job.coordinator.admit({});
+  job.coordinator.admit(Seconds(job.experiment.timeout_s()), {});
   for (const int workers : {3, 1, 2}) {
     const auto reports = job.coordinator.run(trial_of(workers), Clock::now(), {});
     CHECK(std::ssize(reports) == workers);
@@ -102,7 +102,8 @@ TEST_CASE("a rank that never comes is named, and one with the wrong token does n
   Member::Ticket forged = job.ticket(2);
   forged.token = "sekret";
   const Member stranger(forged, [] {});
-  CHECK_THROWS_SAYING(job.coordinator.admit({}), RunError, "rank 2 never joined: after 500 ms only 2 of a world of 3");
+  CHECK_THROWS_SAYING(job.coordinator.admit(Seconds(job.experiment.timeout_s()), {}), RunError,
+                      "rank 2 never joined: after 500 ms only 2 of a world of 3");
 }
 
 TEST_CASE("a rank that does not fit the job is refused with the reason, which it learns too") {
@@ -127,7 +128,7 @@ TEST_CASE("a rank that does not fit the job is refused with the reason, which it
   }
   const Member first(job.ticket(0), never);
   Member second(odd, [] {});
-  CHECK_THROWS_SAYING(job.coordinator.admit({}), RunError, reason);
+  CHECK_THROWS_SAYING(job.coordinator.admit(Seconds(job.experiment.timeout_s()), {}), RunError, reason);
   CHECK_THROWS_SAYING(second.next_order(), PeerError, reason);
 }
 
@@ -137,7 +138,7 @@ TEST_CASE("an abort that never returns still ends the rank") {
   const std::shared_future<void> end = ended.get_future();
   Member member(job.ticket(0), [&] { ended.set_value(); });
   member.heartbeat().on_abort([end] { end.wait_for(Seconds(60)); });
-  job.coordinator.admit({});
+  job.coordinator.admit(Seconds(job.experiment.timeout_s()), {});
   job.coordinator.abort("enough");
   CHECK(end.wait_for(Seconds(30)) == std::future_status::ready);
   CHECK_THROWS_SAYING(member.next_order(), PeerError, "enough");

@@ -1,0 +1,6 @@
+find_path(GLOO_INCLUDE_DIR gloo/allreduce.h)
+find_library(GLOO_LIBRARY gloo)
+if(GLOO_INCLUDE_DIR AND GLOO_LIBRARY)
+  lockstep_add_module(gloo FOLDERS . PRIVATE lockstep_allreduce fmt::fmt ${GLOO_LIBRARY})
+  target_include_directories(lockstep_gloo SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})
+endif()

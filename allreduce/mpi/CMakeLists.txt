@@ -1,0 +1,11 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_FOUND)
+  include(CheckCXXSymbolExists)
+  set(CMAKE_REQUIRED_LIBRARIES MPI::MPI_CXX)
+  check_cxx_symbol_exists(OPEN_MPI mpi.h LOCKSTEP_OPEN_MPI)  # the options that we give to mpirun are Open MPI's
+endif()
+if(LOCKSTEP_OPEN_MPI)
+  lockstep_add_module(mpi FOLDERS . PRIVATE lockstep_allreduce fmt::fmt MPI::MPI_CXX)
+  target_compile_definitions(lockstep_mpi PRIVATE LOCKSTEP_MPIRUN="${MPIEXEC_EXECUTABLE}")
+endif()

@@ -1,0 +1,116 @@
+#include <mpi.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+#include <mutex>
+
+#include <fmt/core.h>
+
+#include "allreduce/schedules/schedules.h"
+#include "common/base/error.h"
+#include "common/exchange/reducer.h"
+#include "common/exchange/registry.h"
+
+namespace lockstep {
+namespace {
+
+void check(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::string text(MPI_MAX_ERROR_STRING, '\0');
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw RunError("MPI: " + text.substr(0, length));
+}
+
+/// MPI starts once in a process, however many trials that serves.
+void start_mpi() {
+  int started = 0;
+  check(MPI_Initialized(&started));
+  if (started != 0) return;
+  int provided = 0;
+  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
+  if (provided < MPI_THREAD_SERIALIZED) throw RunError("this MPI cannot be called from a second thread");
+  check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
+  // Finalising waits for every rank, so only after success.
+  on_exit(
+      [](int status, void* /*unused*/) {
+        if (status == 0) MPI_Finalize();
+      },
+      nullptr);
+}
+
+/// The blocking all-reduce, since only that has Open MPI's tuned algorithms. It takes no deadline and cannot be
+/// interrupted: finish() keeps the time, and an abort in mid-call ends the process.
+class MpiReducer final : public Reducer {
+ public:
+  explicit MpiReducer(const ExchangeContext& context) {
+    start_mpi();
+    int rank = 0;
+    int size = 0;
+    check(MPI_Comm_rank(MPI_COMM_WORLD, &rank));
+    check(MPI_Comm_size(MPI_COMM_WORLD, &size));
+    if (rank != context.rank() || size != context.group.size()) {
+      throw RunError(fmt::format("MPI takes this for rank {} of {}, not {} of {}: mpirun must start the ranks", rank,
+                                 size, context.rank(), context.group.size()));
+    }
+    check(MPI_Comm_dup(MPI_COMM_WORLD, &communicator_));
+  }
+  MpiReducer(const MpiReducer&) = delete;
+  MpiReducer& operator=(const MpiReducer&) = delete;
+  ~MpiReducer() override { MPI_Comm_free(&communicator_); }
+
+  void sum(const View& view, Stream& /*stream*/, Deadline /*deadline*/) override {
+    for (const Range piece : cut_evenly({0, view.values.size()}, INT_MAX / sizeof(float))) {
+      set_busy(true);
+      const int status = MPI_Allreduce(MPI_IN_PLACE, piece.of(view.values).data(), static_cast<int>(piece.count),
+                                       MPI_FLOAT, MPI_SUM, communicator_);
+      set_busy(false);
+      check(status);
+    }
+  }
+
+  void abort() noexcept override {
+    const std::lock_guard lock(mutex_);
+    if (busy_) std::_Exit(1);
+    aborted_ = true;
+  }
+
+ private:
+  void set_busy(bool busy) {
+    const std::lock_guard lock(mutex_);
+    if (aborted_) throw PeerError("the exchange was aborted");
+    busy_ = busy;
+  }
+
+  MPI_Comm communicator_ = MPI_COMM_NULL;
+  std::mutex mutex_;
+  bool busy_ = false;
+  bool aborted_ = false;
+};
+
+std::vector<std::string> mpirun(int ranks) {
+  // Unbound, like every other arm's ranks, and giving way while it waits, since it polls.
+  std::vector<std::string> command{LOCKSTEP_MPIRUN, "--quiet", "--oversubscribe", "--bind-to", "none"};
+  command.insert(command.end(), {"--mca", "mpi_yield_when_idle", "1"});
+  // On this machine and its loopback alone, even inside a scheduler's allocation.
+  command.insert(command.end(), {"--mca", "plm", "isolated", "--mca", "ras", "^slurm,gridengine,tm,lsf"});
+  command.insert(command.end(), {"--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"});
+  if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
+  command.insert(command.end(), {"-np", std::to_string(ranks)});
+  return command;
+}
+
+}  // namespace
+}  // namespace lockstep
+
+LOCKSTEP_PLUGIN(registry) {
+  lockstep::Backend backend = lockstep::reducer_backend("mpi", "Open MPI's all-reduce", [](const auto& context) {
+    return std::make_unique<lockstep::MpiReducer>(context);
+  });
+  backend.model_as("ring", lockstep::ring);
+  backend.launcher = lockstep::mpirun;
+  backend.obstacle = [] { return access(LOCKSTEP_MPIRUN, X_OK) == 0 ? "" : "mpirun is missing: install openmpi-bin"; };
+  backend.libraries["Open MPI"] = fmt::format("{}.{}.{}", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
+  registry.add(backend);
+}

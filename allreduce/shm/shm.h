@@ -1,0 +1,9 @@
+#pragma once
+
+#include "common/exchange/backend.h"
+
+namespace lockstep {
+
+Backend shm_backend();
+
+}  // namespace lockstep

@@ -1,0 +1,91 @@
+#include "experiments/rank/known_gradients.h"
+#include "experiments/rank/participant.h"
+#include "experiments/rank/trial_run.h"
+
+namespace lockstep {
+namespace {
+
+std::vector<Bucket> even_buckets(std::size_t elements, std::size_t bucket_bytes) {
+  std::vector<Bucket> buckets;
+  for (const Range range : cut_evenly({0, elements}, bucket_bytes / sizeof(float))) {
+    buckets.push_back({buckets.size(), range});
+  }
+  if (buckets.empty()) buckets.emplace_back();
+  return buckets;
+}
+
+Arenas one_arena(Device& device, std::size_t elements) {
+  const Buffer<float> arena = device.allocate<float>(elements);
+  return {arena, arena};
+}
+
+/// Times the exchange alone. Ranks meet before and after it, so that nobody's refilling or checking is in its way.
+class ExchangeRun final : public TrialRun {
+ public:
+  ExchangeRun(const proto::Order& order, Member& member, const Arm& arm)
+      : steps_(order.experiment().warmup() + order.experiment().steps()),
+        checked_(arm.backend.synchronises),
+        elements_(order.trial().gradient_bytes() / sizeof(float)),
+        device_(open_device(order, member.rank())),
+        participant_(order, member, arm, *device_, even_buckets(elements_, arm.settings.bytes("bucket")),
+                     one_arena(*device_, elements_)) {}
+
+  proto::Report run() override {
+    participant_.connect();
+    const ExchangeContext& context = participant_.context();
+    KnownGradients known(context);
+    proto::Report report;
+    proto::RankRecord& record = *report.mutable_record();
+    const Buffer<float> arena = context.arenas.gradients;
+    const Buffer<float> host = device_->shares_host_memory() ? arena : allocate_host(arena.size_bytes()).as<float>();
+    for (Step step = 0; step < steps_; ++step) {
+      participant_.begin_step(step);
+      if (context.is_worker()) {
+        known.write_gradients(step, host.span());
+        copy(arena, host);
+      }
+      participant_.meet();
+      const TimePoint start = Clock::now();
+      participant_.exchange_all(step, context.deadline());
+      const TimePoint end = Clock::now();
+      participant_.meet();
+      if (!context.is_worker()) continue;
+      record_step(start, end, *record.add_steps());
+      copy(host, arena);
+      if (checked_) record.set_wrong_elements(record.wrong_elements() + known.count_wrong(step, host.span()));
+    }
+    participant_.end_steps();
+    participant_.describe(record);
+    return report;
+  }
+
+ private:
+  void copy(const Buffer<float>& to, const Buffer<float>& from) {
+    if (to.data() == from.data()) return;
+    stream_->copy(to.data(), from.data(), from.size_bytes());
+    stream_->synchronize(participant_.context().deadline());
+  }
+
+  void record_step(TimePoint start, TimePoint end, proto::StepRecord& step) const {
+    step.set_start_s(participant_.seconds_at(start));
+    step.set_input_end_s(step.start_s());
+    step.set_backward_end_s(step.start_s());
+    step.set_end_s(participant_.seconds_at(end));
+    step.set_exchange_s(seconds_between(start, end));
+  }
+
+  Step steps_;
+  bool checked_;
+  std::size_t elements_;
+  std::unique_ptr<Device> device_;
+  Participant participant_;
+  std::unique_ptr<Stream> stream_ = device_->make_stream();
+};
+
+}  // namespace
+
+std::unique_ptr<TrialRun> make_exchange_run(const proto::Order& order, Member& member, const Arm& arm) {
+  return std::make_unique<ExchangeRun>(order, member, arm);
+}
+
+}  // namespace lockstep
