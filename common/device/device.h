@@ -37,6 +37,8 @@ class Stream {
   virtual void wait(const Event& event) = 0;
   /// Runs `task` on the host, in stream order, on any thread. On a GPU it must be short and must not use the device.
   virtual void enqueue(std::function<void()> task) = 0;
+  /// Like enqueue(), but later work need not wait for `task`, which spares a GPU a stall. Such tasks keep their order.
+  virtual void notify(std::function<void()> task) { enqueue(std::move(task)); }
   /// Sleeps until all queued work is done. Throws at the deadline, or if that work failed.
   virtual void synchronize(Deadline deadline) = 0;
 

@@ -66,7 +66,7 @@ class ProtocolExchange final : public Exchange, private Port {
   void send(Rank to, const Tag& tag, Bytes payload) override { transport_->send(to, tag, std::move(payload)); }
   void land(const Bucket& bucket) override { landings_.land(bucket); }
   void after(Stream& stream, std::function<void()> task) override {
-    stream.enqueue([this, task = std::move(task)]() mutable { mailbox_.post(std::move(task)); });
+    stream.notify([this, task = std::move(task)]() mutable { mailbox_.post(std::move(task)); });
   }
 
   void run(const std::stop_token& stop) {

@@ -6,7 +6,7 @@ namespace lockstep {
 namespace {
 
 void keep_until_here(Stream& stream, const Buffer<float>& host) {
-  stream.enqueue([host] {});
+  stream.notify([host] {});
 }
 
 }  // namespace
