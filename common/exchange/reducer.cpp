@@ -13,6 +13,8 @@ namespace {
 /// The most that is staged at once, so that pinned memory does not grow with the model.
 constexpr std::size_t kStagedElements = 16 * kMiB / sizeof(float);
 
+constexpr Seconds kCheckPeriod{0.25};
+
 class ReducerExchange final : public Exchange {
  public:
   ReducerExchange(const ExchangeContext& context, std::unique_ptr<Reducer> reducer)
@@ -29,7 +31,7 @@ class ReducerExchange final : public Exchange {
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }
 
-  ~ReducerExchange() override { reducer_->abort(); }
+  ~ReducerExchange() override { stop_reducer(); }
 
   void submit(Step /*step*/, const Bucket& bucket, const Event& ready) override {
     const std::lock_guard lock(mutex_);
@@ -41,7 +43,7 @@ class ReducerExchange final : public Exchange {
 
   void abort() noexcept override {
     landings_.abort();
-    reducer_->abort();
+    stop_reducer();
   }
 
  private:
@@ -53,7 +55,11 @@ class ReducerExchange final : public Exchange {
   void run(const std::stop_token& stop) {
     try {
       std::unique_lock lock(mutex_);
-      while (submitted_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
+      while (!stop.stop_requested()) {
+        if (!submitted_.wait_for(lock, stop, kCheckPeriod, [&] { return !queue_.empty(); })) {
+          reducer_->check();
+          continue;
+        }
         const Submission next = queue_.front();
         queue_.pop_front();
         lock.unlock();
@@ -62,7 +68,14 @@ class ReducerExchange final : public Exchange {
       }
     } catch (...) {
       landings_.fail(std::current_exception());
+      stop_reducer();
     }
+  }
+
+  /// On a device, the work behind an aborted sum still runs, on values that are no sum.
+  void stop_reducer() noexcept {
+    stopped_ = true;
+    reducer_->abort();
   }
 
   void exchange(const Submission& submission) {
@@ -70,7 +83,9 @@ class ReducerExchange final : public Exchange {
     stream_->wait(*submission.ready);
     for (const Range piece : cut_evenly(range, staging_ ? kStagedElements : range.count)) sum(piece);
     optimizer_.apply(*stream_, range.of(arenas_.weights), range.of(arenas_.gradients), scale_, range.offset);
-    stream_->enqueue([this, bucket = submission.bucket] { landings_.land(bucket); });
+    stream_->notify([this, bucket = submission.bucket] {
+      if (!stopped_) landings_.land(bucket);
+    });
   }
 
   void sum(Range range) {
@@ -85,6 +100,7 @@ class ReducerExchange final : public Exchange {
   Seconds timeout_;
   std::unique_ptr<Reducer> reducer_;
   float scale_;
+  std::atomic<bool> stopped_ = false;
   Landings landings_;
   Optimizer optimizer_;
   std::optional<Staging> staging_;
