@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/device/device.h"
+#include "common/device/gpu.h"
 #include "worker/model/graph.h"
 
 namespace lockstep {
@@ -34,6 +35,9 @@ class Program {
   [[nodiscard]] virtual float loss() const = 0;
 };
 
+/// Which of a library's kernels does each job, both in the engine's own words.
+using KernelPlans = std::map<std::string, std::string>;
+
 /// What a Program runs on. The caller owns all of it, and keeps it for as long as the Program.
 struct Binding {
   const Graph& graph;
@@ -45,6 +49,14 @@ struct Binding {
   std::span<float> weights;
   std::span<float> gradients;
   std::span<float> statistics;
+  /// From Engine::time_plans(). For a job that is missing, the engine takes its library's advice.
+  KernelPlans plans;
+  /// Whether a GPU's launches are captured in the first step, and replayed from then on.
+  bool cuda_graphs = true;
+
+  // For engines.
+  void require_valid(const std::vector<std::string>& precisions) const;
+  void require_fit(const Batch& input) const;
 };
 
 /// A way to run graphs.
@@ -52,12 +64,24 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
+  /// Those that it can use. None for an engine that computes on the processor.
+  [[nodiscard]] virtual std::vector<Gpu> gpus() const { return {}; }
   /// The device of a host's `local_rank`th worker.
   virtual std::unique_ptr<Device> open_device(int local_rank) = 0;
-  /// What Binding::precision may be.
+  /// What Binding::precision may be. The first is the default.
   [[nodiscard]] virtual std::vector<std::string> precisions() const = 0;
-  /// About what a Program needs besides the memory in its Binding. Quick, and allocates none of it.
+  /// About what a Program needs on the host, besides the memory in its Binding. Quick, and allocates none of it.
   [[nodiscard]] virtual std::size_t memory_bytes(const Graph& graph, int batch) const = 0;
+  /// The same on its GPU.
+  [[nodiscard]] virtual std::size_t gpu_memory_bytes(const Graph& /*graph*/, int /*batch*/,
+                                                     const std::string& /*precision*/) const {
+    return 0;
+  }
+  /// Finds the fastest kernels by trying them. Another call may choose others, so all arms must share one result.
+  virtual KernelPlans time_plans(const Graph& /*graph*/, Device& /*device*/, int /*batch*/,
+                                 const std::string& /*precision*/, Deadline /*deadline*/) {
+    return {};
+  }
   /// Throws an InputError for a precision that it lacks, and as require_trainable() does.
   virtual std::unique_ptr<Program> bind(const Binding& binding) = 0;
   /// Of the libraries that do its work, by name.

@@ -8,10 +8,17 @@
 
 namespace lockstep {
 
-/// "onednn" is the fast one for processors; "reference" is plain loops, the oracle for the others. Throws an InputError
-/// for an unknown name.
+/// "cudnn" is for GPUs; "onednn" is the fast one for processors; "reference" is plain loops, the oracle for the others.
+/// Throws an InputError for an unknown name, or with the reason why the engine cannot run here.
 std::unique_ptr<Engine> make_engine(const std::string& name);
 
+/// Those that run on any machine.
 std::vector<std::string> engine_names();
+
+/// "cudnn" where it can run, and otherwise "onednn".
+std::string fastest_engine_name();
+
+/// What an engine's module exports as `lockstep_engine`.
+using EngineFactory = std::unique_ptr<Engine> (*)();
 
 }  // namespace lockstep

@@ -50,7 +50,8 @@ std::size_t place(std::deque<Block>& blocks) {
 /// Walks through a step, and notes when each tensor is first and last used. Node i runs forward at moment i.
 class Planner {
  public:
-  Planner(const Graph& graph, int batch) : graph_(graph), batch_(batch), nodes_(graph.nodes.size()) {
+  Planner(const Graph& graph, int batch, Recompute recompute)
+      : graph_(graph), batch_(batch), recompute_(recompute), nodes_(graph.nodes.size()) {
     for (int node = 0; node <= graph.loss_node(); ++node) forward(node);
     for (int node = graph.loss_node(); node > 0; --node) backward(node);
   }
@@ -101,7 +102,7 @@ class Planner {
     if (own.saved != nullptr) own.saved->use_until(now);
 
     const int source = node.inputs.front();
-    if (node.has_filters() && is_cheap_to_recompute(source)) {
+    if (recompute_ == Recompute::where_cheap && node.has_filters() && is_cheap_to_recompute(source)) {
       nodes_[source].recomputed = new_block(size_of(source), now);
     } else if (node.has_filters() || node.operation == Operation::batch_norm) {
       nodes_[source].value->use_until(now);
@@ -133,12 +134,15 @@ class Planner {
 
   const Graph& graph_;
   std::size_t batch_;
+  Recompute recompute_;
   std::deque<Block> blocks_;
   std::vector<NodeBlocks> nodes_;
 };
 
 }  // namespace
 
-MemoryPlan plan_memory(const Graph& graph, int batch) { return Planner(graph, batch).finish(); }
+MemoryPlan plan_memory(const Graph& graph, int batch, Recompute recompute) {
+  return Planner(graph, batch, recompute).finish();
+}
 
 }  // namespace lockstep

@@ -27,7 +27,8 @@ struct NodeMemory {
 /// Tensors that are never needed at once share memory. An engine that follows the plan keeps to these rules:
 /// - In backward, a convolution or a batch norm reads its first input, and a batch norm that adds and then applies ReLU
 ///   also reads its output. No other activation is kept.
-/// - A batch norm that adds nothing and feeds a single convolution runs again just before that one's backward.
+/// - A batch norm that adds nothing and feeds a single convolution runs again just before that one's backward,
+///   unless the engine asks for Recompute::never.
 /// - A batch norm's backward may be told to overwrite its input with the input's gradient. What it added gets its
 ///   gradient in place, in the first term.
 /// - The loss writes its input's gradient in forward, as `saved`.
@@ -37,6 +38,8 @@ struct MemoryPlan {
   std::size_t pool_size = 0;
 };
 
-MemoryPlan plan_memory(const Graph& graph, int batch);
+enum class Recompute { where_cheap, never };
+
+MemoryPlan plan_memory(const Graph& graph, int batch, Recompute recompute = Recompute::where_cheap);
 
 }  // namespace lockstep

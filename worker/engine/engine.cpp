@@ -1,0 +1,31 @@
+#include "worker/engine/engine.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+namespace lockstep {
+
+void Binding::require_valid(const std::vector<std::string>& precisions) const {
+  if (batch < 1 || threads < 1 || weights.size() != graph.parameter_count() ||
+      gradients.size() != graph.parameter_count() || statistics.size() != graph.statistics_count()) {
+    throw std::logic_error("the binding does not fit its graph");
+  }
+  if (std::ranges::count(precisions, precision) == 0) {
+    throw InputError("this engine computes in " + join(precisions, " or ") + ", not " + in_quotes(precision));
+  }
+  require_trainable(graph, batch);
+}
+
+void Binding::require_fit(const Batch& input) const {
+  const std::size_t samples = batch;
+  if (input.images.size() != samples * graph.image().size() || input.labels.size() != samples) {
+    throw std::logic_error("the batch does not have the size that the program was bound to");
+  }
+  const auto has_class = [&](std::int32_t label) { return label >= 0 && label < graph.classes(); };
+  if (!std::ranges::all_of(input.labels, has_class)) throw std::logic_error("a label has no class");
+}
+
+}  // namespace lockstep
