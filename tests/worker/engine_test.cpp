@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cfloat>
-#include <cstring>
 #include <thread>
 
 #include "common/base/error.h"
 #include "tests/support/catch.h"
 #include "tests/support/paths.h"
+#include "tests/worker/odd_graphs.h"
 #include "tests/worker/parity/parity.h"
 #include "tests/worker/replica.h"
 #include "worker/data/data_set.h"
@@ -17,95 +17,6 @@
 
 namespace lockstep::test {
 namespace {
-
-constexpr int kInput = GraphBuilder::kInput;
-
-class Dice {
- public:
-  explicit Dice(std::uint64_t seed) : random_(Random(seed).fork("dice")) {}
-  int roll(int least, int most) { return least + static_cast<int>(random_.below(rolls_++, most - least + 1)); }
-
- private:
-  Random random_;
-  std::uint64_t rolls_ = 0;
-};
-
-Window odd_window(Dice& dice) {
-  Window window{dice.roll(1, 5), dice.roll(1, 5), dice.roll(1, 3)};
-  window.pad_height = dice.roll(0, window.height / 2);
-  window.pad_width = dice.roll(0, window.width / 2);
-  return window;
-}
-
-const std::vector<std::string> kOperations{"convolution", "batch norm",   "batch norm, ReLU",     "batch norm, add",
-                                           "max pool",    "average pool", "batch norm, add, ReLU"};
-
-/// One operation on odd shapes, after a convolution whose gradient shows whether it passed back the right thing.
-Graph graph_around(const std::string& operation, Dice& dice) {
-  GraphBuilder g(operation, {dice.roll(5, 11), dice.roll(5, 11), dice.roll(1, 4)});
-  const int channels = dice.roll(2, 37);
-  int x = g.convolution("first", kInput, channels, Window::centred(3));
-  if (operation == "convolution") {
-    const int filters = dice.roll(1, 37);
-    x = g.convolution("tested", x, filters, odd_window(dice));
-  } else if (operation == "max pool") {
-    x = g.max_pool("tested", x, odd_window(dice));
-  } else if (operation == "average pool") {
-    x = g.global_average_pool("tested", x);
-  } else {
-    Epilogue epilogue{.relu = operation.ends_with("ReLU")};
-    if (operation.find("add") != std::string::npos) epilogue.add = g.convolution("side", kInput, channels, {});
-    x = g.batch_norm("tested", x, epilogue);
-  }
-  return g.finish(g.linear("fc", x, dice.roll(2, 9)));
-}
-
-/// Nodes that read any earlier ones, so that an activation has many readers of every kind.
-Graph tangle(Dice& dice) {
-  const int channels = dice.roll(2, 19);
-  GraphBuilder g("tangle", {dice.roll(3, 6), dice.roll(3, 6), channels});
-  int last = kInput;
-  std::vector<int> ends;
-  for (int i = 0; i < 10; ++i) {
-    const std::string name = "node" + std::to_string(i);
-    const int from = dice.roll(0, 1) == 0 ? last : dice.roll(0, last);
-    const int kind = dice.roll(0, 5);
-    Epilogue epilogue{.relu = dice.roll(0, 1) == 0};
-    if (kind == 5) epilogue.add = dice.roll(0, last);
-    if (kind <= 1) last = g.convolution(name, from, channels, Window::centred(2 * kind + 1));
-    if (kind == 2) last = g.max_pool(name, from, Window::centred(3));
-    if (kind >= 3) last = g.batch_norm(name, from, epilogue);
-    std::erase(ends, from);
-    ends.push_back(last);
-  }
-  ends.pop_back();
-  for (const int end : ends) last = g.batch_norm("join" + std::to_string(end), last, {.add = end});
-  return g.finish(g.linear("fc", last, 5));
-}
-
-/// Batch norms start as the identity, which would hide mistakes in their scales and biases.
-ModelState varied_state(const Graph& graph) {
-  ModelState state = initial_state(graph, 3);
-  for (const Node& node : graph.nodes) {
-    if (node.operation != Operation::batch_norm) continue;
-    for (const Range range : {node.weight, node.bias}) {
-      for (std::size_t i = range.offset; i < range.end(); ++i) state.weights[i] += 0.5F * Random(4).normal(i);
-    }
-  }
-  return state;
-}
-
-double distance(std::span<const float> a, std::span<const float> b) {
-  double squares = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) squares += (a[i] - b[i]) * (a[i] - b[i]);
-  return std::sqrt(squares);
-}
-
-double length(std::span<const float> values) { return distance(values, std::vector<float>(values.size())); }
-
-bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
-  return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
-}
 
 /// ReLU and max pool have kinks, which spoil a difference that straddles one. Then a shorter one on either side must
 /// do.
