@@ -9,12 +9,18 @@ set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsaniti
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/cuda.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)
 add_subdirectory(server)
 add_subdirectory(allreduce)
 add_subdirectory(worker)
+if(LOCKSTEP_GPU)
+  add_subdirectory(common/device/cuda)
+  add_subdirectory(allreduce/nccl)
+  add_subdirectory(worker/engine/cudnn)
+endif()
 add_subdirectory(experiments)
 include(cmake/install.cmake)
 

@@ -14,6 +14,7 @@ void add_allreduce_backends(Registry& registry) {
   registry.add(shm_backend());
   registry.add_module("mpi", "Open MPI's all-reduce", "Open MPI (libopenmpi-dev)");
   registry.add_module("gloo", "Gloo's all-reduce", "Gloo (libgloo-dev)");
+  registry.add_module("nccl", "NCCL all-reduce; on a 16-bit wire it also adds in 16 bits", "CUDA, cuDNN and NCCL");
 }
 
 }  // namespace lockstep

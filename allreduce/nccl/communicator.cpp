@@ -1,0 +1,96 @@
+#include "allreduce/nccl/communicator.h"
+
+#include <cstring>
+#include <thread>
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/device/cuda/runtime.h"
+
+namespace lockstep::nccl {
+namespace {
+
+bool is_done(ncclResult_t result) {
+  if (result == ncclSuccess || result == ncclInProgress) return result == ncclSuccess;
+  const std::string detail = printable(trim(ncclGetLastError(nullptr)));
+  const std::string message =
+      fmt::format("NCCL failed: {}{}{}", ncclGetErrorString(result), detail.empty() ? "" : ": ", detail);
+  if (result == ncclRemoteError) throw PeerError(message);
+  throw RunError(message);
+}
+
+ncclUniqueId agree_on_id(Group& group, Deadline deadline) {
+  ncclUniqueId id{};
+  if (group.rank() == 0) is_done(ncclGetUniqueId(&id));
+  const std::string first = group.all_gather({id.internal, sizeof id.internal}, deadline).front();
+  if (first.size() != sizeof id.internal) throw RunError("rank 0 sent something other than an NCCL id");
+  std::memcpy(id.internal, first.data(), sizeof id.internal);
+  return id;
+}
+
+ncclDataType_t data_type(cuda::Format format) {
+  if (format == cuda::Format::fp32) return ncclFloat32;
+  return format == cuda::Format::fp16 ? ncclFloat16 : ncclBfloat16;
+}
+
+}  // namespace
+
+Communicator::Communicator(Group& group, Deadline deadline) {
+  const ncclUniqueId id = agree_on_id(group, deadline);
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  try {
+    is_done(ncclCommInitRankConfig(&communicator_, group.size(), id, group.rank(), &config));
+    await("connect", deadline);
+  } catch (...) {
+    abort();
+    throw;
+  }
+}
+
+void Communicator::sum(cudaStream_t stream, cuda::Format format, void* values, std::size_t count, Deadline deadline) {
+  {
+    const std::lock_guard lock(mutex_);
+    require_open();
+    if (is_done(ncclAllReduce(values, values, count, data_type(format), ncclSum, communicator_, stream))) return;
+  }
+  // A thread of NCCL's is launching the kernel, and whatever we queued now would overtake it. That takes less time
+  // than the shortest sleep, and the update waits behind it.
+  constexpr Seconds kUsualLaunch{200e-6};
+  for (const Deadline soon = deadline_in(kUsualLaunch); Clock::now() < soon; std::this_thread::yield()) {
+    if (is_ready()) return;
+  }
+  await("launch an all-reduce", deadline);
+}
+
+bool Communicator::is_ready() {
+  const std::lock_guard lock(mutex_);
+  require_open();
+  ncclResult_t state = ncclSuccess;
+  is_done(ncclCommGetAsyncError(communicator_, &state));
+  return is_done(state);
+}
+
+void Communicator::abort() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
+}
+
+void Communicator::await(const char* what, Deadline deadline) {
+  if (cuda::poll_until(deadline, [this] { return is_ready(); })) return;
+  throw PeerError(fmt::format("timed out waiting for NCCL to {}", what));
+}
+
+void Communicator::require_open() const {
+  if (communicator_ == nullptr) throw PeerError("the exchange was aborted");
+}
+
+std::string version() {
+  int code = 0;
+  is_done(ncclGetVersion(&code));
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
+}  // namespace lockstep::nccl

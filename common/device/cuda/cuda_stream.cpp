@@ -1,0 +1,123 @@
+#include "common/device/cuda/cuda_stream.h"
+
+#include "common/base/error.h"
+#include "common/device/cuda/vector_kernels.h"
+
+namespace lockstep::cuda {
+namespace {
+
+/// Queued work is finite, so this only ends a wait for a GPU that hangs.
+constexpr Seconds kLongestDrain{600};
+
+void wait_until(Deadline deadline, const std::function<cudaError_t()>& query) {
+  if (!poll_until(deadline, [&] { return is_done(query()); })) throw RunError("timed out waiting for the GPU");
+}
+
+}  // namespace
+
+CudaEvent::CudaEvent(int ordinal) : ordinal_(ordinal) {
+  select_gpu(ordinal);
+  event_ = create_event(cudaEventDefault);
+}
+
+TimePoint CudaEvent::wait(Deadline deadline) const {
+  select_gpu(ordinal_);
+  TimePoint reached_at;
+  wait_until(deadline, [&] {
+    const std::lock_guard lock(mutex_);
+    const cudaError_t status = cudaEventQuery(event_.get());
+    // The mark is good to some microseconds, which must not put an effect before its cause.
+    if (status == cudaSuccess && mark_) reached_at = std::clamp(mark_->time_of(event_.get()), queued_at_, Clock::now());
+    return status;
+  });
+  return reached_at;
+}
+
+CudaStream::CudaStream(int ordinal, std::shared_ptr<GpuClock> clock) : ordinal_(ordinal), clock_(std::move(clock)) {
+  select_gpu(ordinal);
+  stream_ = create_stream();
+  notices_ = create_stream();
+  notice_due_ = create_event(cudaEventDisableTiming);
+}
+
+CudaStream::~CudaStream() {
+  cudaSetDevice(ordinal_);
+  std::ignore = poll_until(deadline_in(kLongestDrain), [this] {
+    return cudaStreamQuery(stream_.get()) != cudaErrorNotReady && cudaStreamQuery(notices_.get()) != cudaErrorNotReady;
+  });
+}
+
+cudaStream_t CudaStream::native() const {
+  select_gpu(ordinal_);
+  return stream_.get();
+}
+
+void CudaStream::record(Event& event) {
+  auto& own = dynamic_cast<CudaEvent&>(event);
+  cudaStream_t stream = native();
+  auto mark = clock_->recent_mark();
+  const std::lock_guard lock(own.mutex_);
+  own.mark_ = std::move(mark);
+  own.queued_at_ = Clock::now();
+  check(cudaEventRecord(own.event_.get(), stream), "record an event");
+}
+
+void CudaStream::wait(const Event& event) {
+  check(cudaStreamWaitEvent(native(), dynamic_cast<const CudaEvent&>(event).event_.get()), "wait for an event");
+}
+
+void CudaStream::enqueue(std::function<void()> task) { launch_task(native(), std::move(task)); }
+
+void CudaStream::notify(std::function<void()> task) {
+  check(cudaEventRecord(notice_due_.get(), native()), "record an event");
+  check(cudaStreamWaitEvent(notices_.get(), notice_due_.get()), "wait for an event");
+  launch_task(notices_.get(), std::move(task));
+}
+
+void CudaStream::launch_task(cudaStream_t stream, std::function<void()> task) {
+  struct Call {
+    std::function<void()> task;
+    std::shared_ptr<FirstFailure> failure;
+  };
+  const cudaHostFn_t run = [](void* address) {
+    const std::unique_ptr<Call> call(static_cast<Call*>(address));
+    try {
+      call->task();
+    } catch (...) {
+      const std::lock_guard lock(call->failure->mutex);
+      if (!call->failure->error) call->failure->error = std::current_exception();
+    }
+  };
+  auto call = std::make_unique<Call>(std::move(task), failure_);
+  check(cudaLaunchHostFunc(stream, run, call.get()), "queue a host function");
+  std::ignore = call.release();
+}
+
+void CudaStream::synchronize(Deadline deadline) {
+  for (cudaStream_t stream : {native(), notices_.get()}) wait_until(deadline, [=] { return cudaStreamQuery(stream); });
+  const std::lock_guard lock(failure_->mutex);
+  if (failure_->error) std::rethrow_exception(failure_->error);
+}
+
+void CudaStream::copy(void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, native()), "copy memory");
+}
+
+void CudaStream::zero(std::span<float> values) {
+  if (!values.empty()) check(cudaMemsetAsync(values.data(), 0, values.size_bytes(), native()), "clear memory");
+}
+
+void CudaStream::add(std::span<float> sum, std::span<const float> addend) {
+  cuda::add(native(), Format::fp32, sum.data(), addend.data(), sum.size());
+}
+
+void CudaStream::scale(std::span<float> to, std::span<const float> from, float factor) {
+  narrow(native(), Format::fp32, to.data(), from.data(), to.size(), factor);
+}
+
+void CudaStream::sgd(const SgdStep& step, std::span<float> weights, std::span<float> velocity,
+                     std::span<const float> gradient) {
+  cuda::sgd(native(), step, weights.data(), velocity.data(), gradient.data(), weights.size());
+}
+
+}  // namespace lockstep::cuda

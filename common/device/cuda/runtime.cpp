@@ -1,0 +1,48 @@
+#include "common/device/cuda/runtime.h"
+
+#include <thread>
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+
+namespace lockstep::cuda {
+
+void check(cudaError_t status, const char* action) {
+  if (status != cudaSuccess) throw RunError(fmt::format("CUDA could not {}: {}", action, cudaGetErrorString(status)));
+}
+
+bool is_done(cudaError_t status) {
+  if (status == cudaErrorNotReady) return false;
+  check(status, "finish its work");
+  return true;
+}
+
+bool poll_until(Deadline deadline, const std::function<bool()>& done) {
+  constexpr Seconds kShortestSleep{5e-6};
+  constexpr Seconds kLongestSleep{1e-3};
+  constexpr double kShareOfWait = 1.0 / 16;
+  const TimePoint start = Clock::now();
+  while (!done()) {
+    const TimePoint now = Clock::now();
+    if (now >= deadline) return false;
+    std::this_thread::sleep_for(std::clamp(kShareOfWait * Seconds(now - start), kShortestSleep, kLongestSleep));
+  }
+  return true;
+}
+
+void select_gpu(int ordinal) { check(cudaSetDevice(ordinal), "open the GPU"); }
+
+OwnedEvent create_event(unsigned flags) {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, flags), "create an event");
+  return OwnedEvent(event);
+}
+
+OwnedStream create_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return OwnedStream(stream);
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,6 @@
+# As objects, so that tests can reach inside the module.
+add_library(lockstep_cudnn_objects OBJECT)
+lockstep_configure_target(lockstep_cudnn_objects FOLDERS . PUBLIC lockstep_worker lockstep_cuda CUDA::cudnn fmt::fmt)
+
+lockstep_add_module(cudnn PRIVATE lockstep_cudnn_objects)
+lockstep_add_kernels(lockstep_cudnn kernels)

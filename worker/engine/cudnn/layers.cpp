@@ -1,0 +1,198 @@
+#include "worker/engine/cudnn/layers.h"
+
+#include "common/base/error.h"
+
+namespace lockstep::cudnn {
+namespace {
+
+/// On a GPU another pass over an activation costs more than keeping it.
+MemoryPlan plan_pool(const Graph& graph, int batch) { return plan_memory(graph, batch, Recompute::never); }
+
+Table table_of(const Shape& shape, int batch, cuda::Format format) {
+  return {format, static_cast<unsigned>(batch * shape.pixels()), static_cast<unsigned>(shape.channels)};
+}
+
+}  // namespace
+
+Layers::Layers(const Binding& binding)
+    : binding_(binding),
+      graph_(binding.graph),
+      format_(storage_format(binding.precision)),
+      memory_(plan_pool(graph_, binding.batch)),
+      filters_(binding, format_),
+      pool_(binding.device.allocate_bytes(memory_.pool_size * element_bytes(format_), MemoryKind::device)),
+      labels_(binding.device.allocate<std::int32_t>(binding.batch)),
+      losses_(binding.device.allocate<float>(binding.batch)),
+      backward_(graph_.nodes.size()) {
+  choose_plans();
+  forward_.emplace_back([this](cudaStream_t stream) { filters_.refresh(stream); });
+  if (format_ != cuda::Format::fp32) {
+    wide_images_ = binding.device.allocate<float>(memory_.nodes.front().value.count);
+    forward_.emplace_back([this](cudaStream_t stream) {
+      cuda::narrow(stream, format_, value(0), wide_images_.data(), wide_images_.size());
+    });
+  }
+  for (int node = 1; node <= graph_.loss_node(); ++node) add_node(node);
+}
+
+std::size_t Layers::memory_bytes(const Graph& graph, int batch, const std::string& precision) {
+  const cuda::Format format = storage_format(precision);
+  std::size_t scratch = 0;
+  for (const Convolution& c : distinct_convolutions(graph, batch, precision)) {
+    scratch = std::max(scratch, c.workspace_limit());
+  }
+  std::size_t owned = batch * graph.image().size() * sizeof(float);
+  for (const Node& node : graph.nodes) {
+    const Table table = table_of(node.shape, batch, format);
+    if (node.relu) owned += table.size() / table.pack_width();
+    if (node.operation == Operation::batch_norm) owned += BatchNorm::kSavedRows * table.channels * sizeof(float);
+  }
+  const std::size_t filters = 2 * graph.parameter_count();  // working copies, and one's gradient
+  return (plan_pool(graph, batch).pool_size + filters) * element_bytes(format) + scratch + owned;
+}
+
+float* Layers::images() const { return wide_images_.empty() ? static_cast<float*>(value(0)) : wide_images_.data(); }
+
+void Layers::forward(cudaStream_t stream) const {
+  for (const Launch& launch : forward_) launch(stream);
+}
+
+void Layers::backward(cudaStream_t stream, int from, int to) const {
+  for (int node = from; node >= to; --node) {
+    for (const Launch& launch : backward_[node]) launch(stream);
+  }
+}
+
+void Layers::choose_plans() {
+  std::size_t scratch_bytes = 0;
+  for (const Convolution& convolution : distinct_convolutions(graph_, binding_.batch, binding_.precision)) {
+    const auto timed = binding_.plans.find(convolution.name());
+    const Plan plan = timed != binding_.plans.end() ? find_plan(handle_.get(), convolution, timed->second)
+                                                    : find_plans(handle_.get(), convolution, 1).front();
+    scratch_bytes = std::max(scratch_bytes, plan.workspace_bytes);
+    plans_.emplace(convolution.name(), plan);
+  }
+  for (const Node& node : graph_.nodes) {
+    if (node.operation != Operation::batch_norm) continue;
+    const std::size_t floats = scratch_floats(table_of(node.shape, binding_.batch, format_));
+    scratch_bytes = std::max(scratch_bytes, floats * sizeof(float));
+  }
+  scratch_ = binding_.device.allocate_bytes(scratch_bytes, MemoryKind::device);
+}
+
+void Layers::add_node(int index) {
+  const Operation operation = graph_.nodes[index].operation;
+  const std::vector<Range>& terms = memory_.nodes[index].gradient_terms;
+  const std::size_t added_by_layer = operation == Operation::batch_norm ? 1 : 0;
+  for (std::size_t term = 1; term + added_by_layer < terms.size(); ++term) {
+    backward_[index].emplace_back([this, index, addend = terms[term]](cudaStream_t stream) {
+      cuda::add(stream, format_, gradient(index), address(addend), addend.count);
+    });
+  }
+  switch (operation) {
+    case Operation::convolution:
+    case Operation::linear:
+      return add_convolution(index);
+    case Operation::batch_norm:
+      return add_batch_norm(index);
+    case Operation::max_pool:
+    case Operation::global_average_pool:
+      return add_pooling(index);
+    case Operation::loss:
+      return add_loss(index);
+    case Operation::input:
+      return;
+  }
+}
+
+void Layers::add_convolution(int index) {
+  const Node& node = graph_.nodes[index];
+  const auto bound = [&](Convolution::Pass pass, const Operands& operands) {
+    const Convolution convolution(graph_, node, binding_.batch, binding_.precision, pass);
+    return BoundPlan(handle_.get(), plans_.at(convolution.name()), operands, scratch_.data());
+  };
+  void* x = value(node.inputs.front());
+  void* dy = gradient(index);
+  std::vector<Launch>& backward = backward_[index];
+
+  forward_.emplace_back(bound(Convolution::Pass::forward, {x, filters_.weights(node), value(index)}));
+  backward.emplace_back(bound(Convolution::Pass::filter_gradient, {x, filters_.gradient(node), dy}));
+  backward.emplace_back([this, &node](cudaStream_t stream) { filters_.deliver_gradient(stream, node); });
+  if (void* dx = input_gradient(index)) {  // last, so that the next layer finds it in the cache
+    backward.emplace_back(bound(Convolution::Pass::data_gradient, {dx, filters_.weights(node), dy}));
+  }
+  if (node.bias.count == 0) return;
+  const Table table = table_of(node.shape, binding_.batch, format_);
+  forward_.emplace_back([table, y = value(index), bias = node.bias.of(binding_.weights)](cudaStream_t stream) {
+    add_bias(stream, table, y, bias.data());
+  });
+  backward.emplace_back([table, dy, sum = node.bias.of(binding_.gradients)](cudaStream_t stream) {
+    sum_bias_gradient(stream, table, dy, sum.data());
+  });
+}
+
+void Layers::add_batch_norm(int index) {
+  const Node& node = graph_.nodes[index];
+  const Table table = table_of(node.shape, binding_.batch, format_);
+  const std::vector<Range>& terms = memory_.nodes[index].gradient_terms;
+  const BatchNorm layer{
+      .table = table,
+      .x = value(node.inputs.front()),
+      .addend = node.inputs.size() > 1 ? value(node.inputs[1]) : nullptr,
+      .y = value(index),
+      .passed = node.relu ? own<std::uint8_t>(table.size() / table.pack_width()) : nullptr,
+      .dy = gradient(index),
+      .another_dy = terms.size() > 1 ? address(terms.back()) : nullptr,
+      .dx = input_gradient(index),
+      .weight = node.weight.of(binding_.weights).data(),
+      .bias = node.bias.of(binding_.weights).data(),
+      .weight_gradient = node.weight.of(binding_.gradients).data(),
+      .bias_gradient = node.bias.of(binding_.gradients).data(),
+      .running_mean = node.running_mean().of(binding_.statistics).data(),
+      .running_variance = node.running_variance().of(binding_.statistics).data(),
+      .saved = own<float>(std::size_t{BatchNorm::kSavedRows} * table.channels),
+      .scratch = scratch_.as<float>().data(),
+  };
+  forward_.emplace_back([layer](cudaStream_t stream) { batch_norm_forward(stream, layer); });
+  backward_[index].emplace_back([layer](cudaStream_t stream) { batch_norm_backward(stream, layer); });
+}
+
+void Layers::add_pooling(int index) {
+  const Node& node = graph_.nodes[index];
+  const bool is_max = node.operation == Operation::max_pool;
+  if (node.window.taps() > kMostPoolingTaps) throw InputError(node.name + " has too large a window for the GPU");
+  const Pooling layer{
+      .input = table_of(graph_.input_shape(node), binding_.batch, format_),
+      .output = table_of(node.shape, binding_.batch, format_),
+      .input_shape = graph_.input_shape(node),
+      .output_shape = node.shape,
+      .window = node.window,
+      .x = value(node.inputs.front()),
+      .y = value(index),
+      .winners = static_cast<std::uint8_t*>(address(memory_.nodes[index].saved)),
+      .dy = gradient(index),
+      .dx = input_gradient(index),
+  };
+  const auto launch_of = [&](auto* kernel) { return [=](cudaStream_t stream) { kernel(stream, layer); }; };
+  forward_.emplace_back(launch_of(is_max ? max_pool_forward : average_pool_forward));
+  if (layer.dx != nullptr) backward_[index].emplace_back(launch_of(is_max ? max_pool_backward : average_pool_backward));
+}
+
+void Layers::add_loss(int index) {
+  const int scores = graph_.nodes[index].inputs.front();
+  const Table table = table_of(graph_.nodes[scores].shape, binding_.batch, format_);
+  forward_.emplace_back([this, table, index, scores](cudaStream_t stream) {
+    cross_entropy(stream, table, value(scores), labels_.data(), losses_.data(), address(memory_.nodes[index].saved));
+  });
+}
+
+void* Layers::address(Range range) const {
+  return range.count > 0 ? &pool_[range.offset * element_bytes(format_)] : nullptr;
+}
+
+template <class T>
+T* Layers::own(std::size_t count) {
+  return owned_.emplace_back(binding_.device.allocate_bytes(count * sizeof(T), MemoryKind::device)).as<T>().data();
+}
+
+}  // namespace lockstep::cudnn

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+
+#include "worker/engine/cudnn/filters.h"
+#include "worker/engine/cudnn/kernels/kernels.h"
+#include "worker/engine/cudnn/plan.h"
+#include "worker/engine/memory_plan.h"
+
+namespace lockstep::cudnn {
+
+/// A graph as launches on fixed memory: everything that a step does on the GPU, between its input and its losses.
+class Layers {
+ public:
+  /// On the current GPU.
+  explicit Layers(const Binding& binding);
+  Layers(const Layers&) = delete;
+  Layers& operator=(const Layers&) = delete;
+
+  /// No less than the constructor allocates.
+  static std::size_t memory_bytes(const Graph& graph, int batch, const std::string& precision);
+
+  // In device memory.
+  [[nodiscard]] float* images() const;
+  [[nodiscard]] std::int32_t* labels() const { return labels_.data(); }
+  [[nodiscard]] const float* losses() const { return losses_.data(); }
+
+  void forward(cudaStream_t stream) const;
+  /// Both included, and `from` is the later node.
+  void backward(cudaStream_t stream, int from, int to) const;
+
+ private:
+  using Launch = std::function<void(cudaStream_t)>;
+
+  void choose_plans();
+  void add_node(int index);
+  void add_convolution(int index);
+  void add_batch_norm(int index);
+  void add_pooling(int index);
+  void add_loss(int index);
+
+  /// Null for an empty range.
+  [[nodiscard]] void* address(Range range) const;
+  [[nodiscard]] void* value(int node) const { return address(memory_.nodes[node].value); }
+  [[nodiscard]] void* gradient(int node) const { return address(memory_.nodes[node].gradient_terms.front()); }
+  [[nodiscard]] void* input_gradient(int node) const { return address(memory_.nodes[node].input_gradients.front()); }
+  /// Memory that lasts as long as this does.
+  template <class T>
+  T* own(std::size_t count);
+
+  Binding binding_;
+  const Graph& graph_;
+  cuda::Format format_;
+  MemoryPlan memory_;
+  Handle handle_ = create_handle();
+  std::map<std::string, Plan> plans_;
+  Filters filters_;
+  Bytes pool_;
+  Bytes scratch_;  ///< cuDNN's workspace and our kernels'
+  std::vector<Bytes> owned_;
+  Buffer<float> wide_images_;  ///< only where the pool is narrower
+  Buffer<std::int32_t> labels_;
+  Buffer<float> losses_;
+  std::vector<Launch> forward_;
+  std::vector<std::vector<Launch>> backward_;  ///< by node
+};
+
+}  // namespace lockstep::cudnn
