@@ -1,0 +1,31 @@
+if(NOT LOCKSTEP_GPU)
+  return()
+endif()
+
+# It defines the libraries' symbols and our kernels', so it takes their place wherever it is loaded first.
+get_property(kernels GLOBAL PROPERTY LOCKSTEP_KERNEL_SOURCES)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+lockstep_add_library(standin FOLDERS standin SOURCES ${kernels} PUBLIC lockstep_cuda PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(lockstep_standin SYSTEM PRIVATE ${cudnn_INCLUDE_DIR} ${nccl_INCLUDE_DIR})
+target_compile_options(lockstep_standin PRIVATE -ffp-contract=off)
+set_source_files_properties(standin/cudnn.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUDNN_LIBRARY="${cudnn_LIBRARY}")
+set_target_properties(lockstep_standin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Tests that hold for the stand-in and for a real GPU alike.
+add_library(gpu_cases OBJECT)
+lockstep_configure_target(gpu_cases FOLDERS anywhere
+  PUBLIC lockstep_allreduce lockstep_cuda lockstep_server lockstep_test_support lockstep_worker)
+
+lockstep_add_tests(gpu CONCURRENT FOLDERS . PUBLIC lockstep_standin PRIVATE gpu_cases)
+add_dependencies(gpu_tests lockstep_cudnn lockstep_nccl)
+if(LOCKSTEP_SANITIZE)
+  return()
+endif()
+
+lockstep_add_tests(gpu_whole FOLDERS whole SOURCES ../program/program.cpp PUBLIC lockstep_standin
+  PRIVATE lockstep_cudnn_objects)
+add_dependencies(gpu_whole_tests lockstep)
+
+# Without a GPU these skip. scripts/gpu-check runs them.
+lockstep_add_tests(gpu_real FOLDERS real PRIVATE gpu_cases lockstep_test_parity)
+add_dependencies(gpu_real_tests lockstep_cudnn lockstep_nccl)
