@@ -94,7 +94,7 @@ Backend backend() {
                                  [](const ExchangeContext& context) { return std::make_unique<NcclReducer>(context); });
   nccl.obstacle = obstacle;
   // NCCL does not say what it sends. Its ring is what it uses for large buckets on most machines.
-  nccl.schedule = [](Schedule& sink, const Cluster& cluster, const Settings& /*settings*/) { ring(sink, cluster); };
+  nccl.model_as("ring", ring);
   nccl.narrows = true;
   nccl.needs_gpus = true;
   nccl.libraries = {{"NCCL", version()}};

@@ -41,11 +41,16 @@ void start_plugin(const std::string& name) {
 
 bool check_backend(const std::string& text) {
   Registry registry = standard_registry();
-  const proto::Experiment base = interpret({.command = "check", .operands = {text}}, describe_machine(), registry);
+  const proto::Machine machine = describe_machine();
+  const proto::Experiment base = interpret({.command = "check", .operands = {text}}, machine, registry);
   const Arm arm = resolve_arm(base.arms(0), registry);
   if (!arm.backend.synchronises)
     throw InputError(printable(arm.name) + " exchanges nothing, so there is nothing to check");
-  const std::vector<ConformanceCase> cases = conformance_cases(arm);
+  std::vector<ConformanceCase> cases = conformance_cases(arm);
+  const std::size_t skipped = std::erase_if(cases, [&](const ConformanceCase& given) {
+    return arm.backend.needs_gpus && given.cluster.workers > machine.gpus_size();
+  });
+  if (skipped > 0) fmt::print("skipped {}, for want of a GPU for each rank\n", counted(skipped, "case"));
   int failed = 0;
   for (const ConformanceCase& given : cases) {
     const std::optional<std::string> fault = run_case(given, arm, base);

@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include <spdlog/spdlog.h>
 
+#include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/transport/transport.h"
 #include "experiments/cli/commands.h"
@@ -10,6 +13,7 @@
 #include "experiments/director/plan.h"
 #include "experiments/director/preflight.h"
 #include "experiments/director/results_folder.h"
+#include "experiments/director/tuning.h"
 #include "experiments/launcher/launcher.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/report/results_store.h"
@@ -44,11 +48,22 @@ proto::Results plan_experiment(const Options& options, Registry& registry) {
   return results;
 }
 
+/// Someone who has GPUs expects them to be used.
+void warn_of_idle_gpus(const Options& options, const proto::Experiment& experiment) {
+  if (options.has("--engine") || is_on_gpus(experiment) || access("/dev/nvidiactl", F_OK) != 0) return;
+  try {
+    make_engine("cudnn");
+  } catch (const InputError& error) {
+    spdlog::warn("this runs on the processor, because {}", error.what());
+  }
+}
+
 }  // namespace
 
 bool run_experiment(const Options& options) {
   Registry registry = standard_registry();
   proto::Results results = plan_experiment(options, registry);
+  warn_of_idle_gpus(options, results.experiment());
   const std::string data = preflight(results, registry);
   const ResultsFolder folder(path_option(options, "--out", fresh_results_path(options.command)),
                              options.has("--overwrite"));
@@ -56,6 +71,7 @@ bool run_experiment(const Options& options) {
                results.experiment().warmup() + results.experiment().steps(), data);
 
   try {
+    tune(results, registry, launch_trial);
     direct(results, registry, launch_trial, [&](const proto::Results& so_far) { folder.write(so_far); });
   } catch (const Interrupted& interrupted) {
     spdlog::error("{} after {} of {}", interrupted.what(), results.trials_size(),

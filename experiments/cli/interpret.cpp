@@ -43,8 +43,9 @@ void read_arms(const Options& options, Registry& registry, proto::Experiment& ex
     const std::string option = "--" + setting.name;
     if (options.has(option)) shared[setting.name] = setting.normalise(options.text(option));
   }
+  const char* all_reduce = is_on_gpus(experiment) && !options.has("--share-gpus") ? "nccl" : "ring";
   const std::vector<std::string> typed =
-      options.operands.empty() ? std::vector<std::string>{"ps", "ring"} : options.operands;
+      options.operands.empty() ? std::vector<std::string>{"ps", all_reduce} : options.operands;
   if (typed.size() > kMostArms) throw InputError(fmt::format("at most {} arms, not {}", kMostArms, typed.size()));
 
   std::map<std::string, int> uses;
@@ -70,20 +71,19 @@ void read_arms(const Options& options, Registry& registry, proto::Experiment& ex
   added.set_implicit(true);
 }
 
-std::set<std::uint32_t> read_workers(const Options& options, std::uint32_t cores) {
+std::set<std::uint32_t> read_workers(const Options& options, const proto::Machine& machine, bool on_gpus) {
   std::set<std::uint32_t> counts;
   if (options.has("--workers")) {
     for (const std::string& part : split(options.text("--workers"), ',')) {
       counts.insert(parse_count("each of --workers", part, 1, kMostWorkers));
     }
-  } else if (options.command == "train") {
-    counts = {2};
-  } else {
-    constexpr std::uint32_t kMostByDefault = 8;
-    for (std::uint32_t n = options.command == "exchange" ? 2 : 1; n <= std::clamp(cores, 2U, kMostByDefault); n *= 2)
-      counts.insert(n);
+    return counts;
   }
-  return counts;
+  constexpr std::uint32_t kMostOnProcessors = 8;
+  const std::uint32_t most = on_gpus ? machine.gpus_size() : std::clamp(machine.cores(), 2U, kMostOnProcessors);
+  if (options.command == "train") return {std::min(2U, most)};
+  for (std::uint32_t n = options.command == "exchange" ? 2 : 1; n <= most; n *= 2) counts.insert(n);
+  return counts.empty() ? std::set{2U} : counts;  // an exchange takes two, and the lack of a GPU is refused later
 }
 
 void read_work(const Options& options, proto::Experiment& experiment) {
@@ -126,19 +126,33 @@ void read_sizes(const Options& options, proto::Experiment& experiment) {
   experiment.mutable_bytes()->Add(sizes.begin(), sizes.end());
 }
 
-void read_compute(const Options& options, std::uint32_t cores, proto::Experiment& experiment) {
+void read_engine(const Options& options, const proto::Machine& machine, proto::Experiment& experiment) {
   proto::Compute& compute = *experiment.mutable_compute();
   const std::string engine = name_option(options, "--engine", "auto");
-  compute.set_engine(engine == "auto" ? "onednn" : engine);
-  compute.set_precision(name_option(options, "--precision", "fp32"));
+  compute.set_engine(engine != "auto" ? engine : machine.gpus().empty() ? "onednn" : "cudnn");
   const std::vector<std::string> precisions = make_engine(compute.engine())->precisions();
+  compute.set_precision(name_option(options, "--precision", precisions.front()));
   if (std::ranges::count(precisions, compute.precision()) == 0) {
     throw InputError(fmt::format("the {} engine has no --precision {}; choose from: {}", compute.engine(),
                                  in_quotes(compute.precision()), join(precisions, ", ")));
   }
+  if (is_on_gpus(experiment)) {
+    const Setting graphs = Setting::choice("--cuda-graphs", "on", {"on", "off"}, "");
+    compute.set_cuda_graphs(graphs.normalise(options.text(graphs.name, graphs.fallback)) == "on");
+    compute.set_share_gpus(options.has("--share-gpus"));
+    return;
+  }
+  for (const std::string name : {"--cuda-graphs", "--share-gpus"}) {
+    if (options.has(name))
+      throw InputError(fmt::format("{} is for GPUs, but the engine is {}", name, compute.engine()));
+  }
+}
+
+void read_threads(const Options& options, std::uint32_t cores, proto::Experiment& experiment) {
   // The same at every worker count, or the bars would show the threads and not the backends.
   const std::uint32_t fair_share = std::max(1U, cores / *experiment.workers().rbegin());
-  compute.set_threads(count(options, "--threads", is_exchange(experiment) ? 1 : fair_share, 1, kMostThreads));
+  const std::uint32_t fallback = is_exchange(experiment) || is_on_gpus(experiment) ? 1 : fair_share;
+  experiment.mutable_compute()->set_threads(count(options, "--threads", fallback, 1, kMostThreads));
 }
 
 void read_optimizer(const Options& options, proto::Sgd& sgd) {
@@ -151,10 +165,13 @@ void read_optimizer(const Options& options, proto::Sgd& sgd) {
 void read_steps(const Options& options, proto::Experiment& experiment) {
   const bool training = options.command == "train";
   if (training && !options.has("--steps")) throw InputError("train needs --steps, such as --steps 100");
-  const bool exchange = is_exchange(experiment);
-  const std::uint32_t steps = count(options, "--steps", exchange ? 10 : 5, 1, kMostSteps);
+  // A GPU's steps are short, and its clocks take a moment to settle.
+  const auto [usual_warmup, usual_steps] = is_on_gpus(experiment)    ? std::pair(20U, 100U)
+                                           : is_exchange(experiment) ? std::pair(2U, 10U)
+                                                                     : std::pair(1U, 5U);
+  const std::uint32_t steps = count(options, "--steps", usual_steps, 1, kMostSteps);
   const std::uint32_t most_warmup = training ? steps - 1 : kMostSteps;
-  experiment.set_warmup(count(options, "--warmup", std::min(exchange ? 2U : 1U, most_warmup), 0, most_warmup));
+  experiment.set_warmup(count(options, "--warmup", std::min(usual_warmup, most_warmup), 0, most_warmup));
   experiment.set_steps(training ? steps - experiment.warmup() : steps);
   experiment.set_repeats(count(options, "--repeats", training ? 1 : 3, 1, kMostRepeats));
 }
@@ -175,14 +192,18 @@ proto::Machine describe_machine() {
   machine.set_cores(usable_cores());
   machine.set_memory_bytes(total_memory_bytes());
   machine.set_system(system_name());
+  for (const Gpu& gpu : usable_gpus()) machine.add_gpus(gpu.model);
   return machine;
 }
 
 proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry) {
   proto::Experiment experiment;
   experiment.set_command(options.command);
+  read_engine(options, machine, experiment);
   read_arms(options, registry, experiment);
-  for (const std::uint32_t workers : read_workers(options, machine.cores())) experiment.add_workers(workers);
+  for (const std::uint32_t workers : read_workers(options, machine, is_on_gpus(experiment))) {
+    experiment.add_workers(workers);
+  }
   experiment.set_workers_per_host(count(options, "--workers-per-host", 0, 1, kMostWorkers));
   if (is_exchange(experiment)) {
     read_sizes(options, experiment);
@@ -190,7 +211,7 @@ proto::Experiment interpret(const Options& options, const proto::Machine& machin
     read_work(options, experiment);
     read_optimizer(options, *experiment.mutable_optimizer());
   }
-  read_compute(options, machine.cores(), experiment);
+  read_threads(options, machine.cores(), experiment);
   read_steps(options, experiment);
   experiment.set_seed(parse_count("--seed", options.text("--seed", "0"), 0, UINT64_MAX));
   experiment.set_timeout_s(parse_duration("--timeout", options.text("--timeout", "60s")).count());

@@ -24,8 +24,10 @@ OptionList training_options() {
       {"Work", "--batch", "N", "images a worker: weak scaling [32]"},
       {"Work", "--global-batch", "N", "images over all workers: strong scaling"},
       {"Work", "--data", "PATH", "an IDX folder or file, or a safetensors file [synthetic]"},
-      {"Compute", "--engine", "NAME", "auto, " + join(engine_names(), ", ") + " [auto]"},
-      {"Compute", "--precision", "NAME", "[fp32]"},
+      {"Compute", "--engine", "NAME",
+       "auto, cudnn, " + join(engine_names(), ", ") + " [auto: cudnn if there are GPUs]"},
+      {"Compute", "--precision", "NAME", "fp32; on GPUs also tf32 or bf16 [fp32; on GPUs tf32]"},
+      {"Compute", "--cuda-graphs", "on|off", "replay a GPU's launches from captured graphs [on]"},
       {"Compute", "--threads", "N", "a worker [the cores over the most workers]"},
       {"Optimizer", "--lr", "X", "learning rate [0.01]"},
       {"Optimizer", "--momentum", "X", "[0.9]"},
@@ -43,6 +45,7 @@ OptionList trial_options(const OptionList& own) {
              {"Trials", "--out", "DIR", "[results/COMMAND-DATE-TIME]"},
              {"Trials", "--overwrite", "", "replace the results in that folder"},
              {"Cluster", "--workers-per-host", "N", "how topologies and byte counts group the workers [all on one]"},
+             {"Cluster", "--share-gpus", "", "allow more workers than GPUs; their rows are marked"},
              {"Every arm", "--bucket", "SIZE", "gradient released at a time [25MiB]"},
              {"Every arm", "--overlap", "on|off", "exchange while backward still runs [on]"},
              {"Every arm", "--wire", "TYPE", "fp32, fp16 or bf16 [fp32]"},
@@ -58,8 +61,8 @@ std::vector<CommandUsage> command_usages() {
       {"compare", "Which backend trains faster here, by how much, and how sure is that?", "ARM", kArmsHelp,
        training_options() + trial_options({
                                 {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... as the machine allows]"},
-                                {"Trials", "--steps", "N", "timed steps in a trial [5]"},
-                                {"Trials", "--warmup", "N", "untimed steps before them [1]"},
+                                {"Trials", "--steps", "N", "timed steps in a trial [5; on GPUs 100]"},
+                                {"Trials", "--warmup", "N", "untimed steps before them [1; on GPUs 20]"},
                                 {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
                             }),
        "Examples:\n"
@@ -71,20 +74,21 @@ std::vector<CommandUsage> command_usages() {
            {"Work", "--bytes", "SIZES", "a list, or a range that doubles: 1KiB..256MiB [102228128, as ResNet-50]"},
            {"Work", "--engine", "NAME", "whose device holds the gradient [auto]"},
            {"Trials", "--workers", "LIST", "worker counts [2, 4 ... as the machine allows]"},
-           {"Trials", "--steps", "N", "timed exchanges in a trial [10]"},
-           {"Trials", "--warmup", "N", "untimed ones before them [2]"},
+           {"Trials", "--steps", "N", "timed exchanges in a trial [10; on GPUs 100]"},
+           {"Trials", "--warmup", "N", "untimed ones before them [2; on GPUs 20]"},
            {"Trials", "--repeats", "N", "trials of each arm at each count and size [3]"},
        }),
        "Examples:\n"
        "  lockstep exchange ps ring shm --workers 2,4,8\n"
        "  lockstep exchange ring halving tree --workers 4 --bytes 1KiB..256MiB"},
       {"train", "Does it still learn?", "ARM", kArmsHelp,
-       training_options() + trial_options({
-                                {"Trials", "--workers", "LIST", "worker counts [2]"},
-                                {"Trials", "--steps", "N", "updates in all; required"},
-                                {"Trials", "--warmup", "N", "how many of them are not timed [1, if there are more]"},
-                                {"Trials", "--repeats", "N", "trials of each arm at each count [1]"},
-                            }),
+       training_options() +
+           trial_options({
+               {"Trials", "--workers", "LIST", "worker counts [2]"},
+               {"Trials", "--steps", "N", "updates in all; required"},
+               {"Trials", "--warmup", "N", "how many of them are not timed [1; on GPUs 20; never all]"},
+               {"Trials", "--repeats", "N", "trials of each arm at each count [1]"},
+           }),
        "Example:\n"
        "  lockstep train ring --model resnet18 --image-size 32 --classes 10 --steps 100 \\\n"
        "      --data /usr/share/datasets/fashion-mnist --save trained.safetensors"},

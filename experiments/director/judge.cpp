@@ -1,5 +1,7 @@
 #include "experiments/director/judge.h"
 
+#include <set>
+
 #include "common/schedule/traffic.h"
 #include "experiments/director/check.h"
 #include "experiments/rank/catalogue.h"
@@ -32,6 +34,15 @@ void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experi
   result.set_busiest_link_bytes(modelled.busiest_link_bytes());
 }
 
+/// A GPU's name has its UUID.
+bool shares_a_gpu(const proto::TrialResult& result) {
+  std::set<std::string> devices;
+  for (std::uint32_t worker = 0; worker < result.trial().workers(); ++worker) {
+    devices.insert(result.ranks(static_cast<int>(worker)).device());
+  }
+  return devices.size() < result.trial().workers();
+}
+
 }  // namespace
 
 void judge(proto::TrialResult& result, const std::vector<proto::Report>& reports, const Arm& arm,
@@ -44,6 +55,7 @@ void judge(proto::TrialResult& result, const std::vector<proto::Report>& reports
   if (trial.workers() * experiment.compute().threads() + trial.dedicated_servers() > results.machine().cores()) {
     result.add_warnings("oversubscribed");
   }
+  if (is_on_gpus(experiment) && shares_a_gpu(result)) result.add_warnings("shared-gpu");
   const auto fault = find_fault(std::span(reports).first(trial.workers()), arm, rule_of(experiment));
   result.set_status(fault ? proto::TrialResult::WRONG : proto::TrialResult::OK);
   result.set_message(fault.value_or(""));

@@ -6,6 +6,7 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/director/gpu_preflight.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
 #include "worker/engine/engines.h"
@@ -68,6 +69,9 @@ std::string preflight(const proto::Results& planned, Registry& registry) {
   const proto::Experiment& experiment = planned.experiment();
   const std::vector<proto::Trial> one_repeat(planned.plan().begin(),
                                              std::ranges::find(planned.plan(), 1U, &proto::Trial::repeat));
+  for (const proto::Trial& trial : one_repeat) {
+    require_gpus(experiment, trial, resolve_arm(arm_named(experiment, trial.arm()), registry));
+  }
   std::string data = is_exchange(experiment) ? check_exchanges(one_repeat) : check_training(experiment, one_repeat);
   for (const proto::Trial& trial : one_repeat) {
     const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);

@@ -74,7 +74,8 @@ std::optional<std::string> run_case(const ConformanceCase& given, const Arm& arm
   *experiment.mutable_drill() = given.drill;
   experiment.set_workers_per_host(given.cluster.workers_per_host);
   experiment.set_steps(3);
-  experiment.set_timeout_s(given.drill.fault() == Drill::STOP ? kStallSeconds : kTimeoutSeconds);
+  const bool is_quick = given.drill.fault() == Drill::STOP && !is_on_gpus(base);  // GPUs take seconds to connect
+  experiment.set_timeout_s(is_quick ? kStallSeconds : kTimeoutSeconds);
   experiment.mutable_optimizer()->set_lr(0.1);
   experiment.mutable_optimizer()->set_momentum(0.9);
   experiment.mutable_optimizer()->set_weight_decay(0.01);

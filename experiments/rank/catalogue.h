@@ -17,6 +17,7 @@ Arm resolve_arm(const proto::Arm& stored, Registry& registry);
 
 /// Whether it times the exchange alone, with no model.
 inline bool is_exchange(const proto::Experiment& experiment) { return experiment.command() == "exchange"; }
+inline bool is_on_gpus(const proto::Experiment& experiment) { return experiment.compute().engine() == "cudnn"; }
 
 Cluster cluster_of(const proto::Experiment& experiment, int workers);
 UpdateRule rule_of(const proto::Experiment& experiment);

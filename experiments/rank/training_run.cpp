@@ -63,7 +63,9 @@ class TrainingRun final : public TrialRun {
                               .precision = experiment_.compute().precision(),
                               .weights = context.arenas.weights.span(),
                               .gradients = context.arenas.gradients.span(),
-                              .statistics = statistics_.span()});
+                              .statistics = statistics_.span(),
+                              .plans = {experiment_.compute().plans().begin(), experiment_.compute().plans().end()},
+                              .cuda_graphs = experiment_.compute().cuda_graphs()});
     data_ = open_data(experiment_.work().data(), shape_of(experiment_.work()), experiment_.seed());
     sampler_.emplace(context, Random(experiment_.seed()).fork("sample"));
     loop_.emplace(context, participant_.exchange(), *program_, *data_, shape_of(experiment_.work()), batch);

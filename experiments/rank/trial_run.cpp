@@ -29,6 +29,10 @@ bool serve_trials(Member& member, Registry& registry) {
     try {
       order = member.next_order();
       if (!order) return true;
+      if (order->trial().tuning()) {
+        member.report(time_plans(*order));
+        continue;
+      }
       arm.emplace(resolve_arm(arm_named(order->experiment(), order->trial().arm()), registry));
       trial = make_run(*order, member, *arm);
       member.report(trial->run());

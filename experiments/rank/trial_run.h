@@ -21,6 +21,8 @@ std::unique_ptr<TrialRun> make_training_run(const proto::Order& order, Member& m
 std::unique_ptr<TrialRun> make_exchange_run(const proto::Order& order, Member& member, const Arm& arm);
 /// For `backends check`.
 std::unique_ptr<TrialRun> make_drill_run(const proto::Order& order, Member& member, const Arm& arm);
+/// For a trial that is only a tuning.
+proto::Report time_plans(const proto::Order& order);
 
 /// Runs trials until the job is over. False if it failed, in which case the director has been told why.
 bool serve_trials(Member& member, Registry& registry);

@@ -24,18 +24,22 @@ std::string describe_buffers(const proto::Results& results) {
   return ", of float32 buffers" + (owners.empty() ? "" : " in " + join({owners.begin(), owners.end()}, " and ")) + ".";
 }
 
+std::string describe_launching(const proto::Compute& compute) {
+  if (compute.engine() != "cudnn") return counted(compute.threads(), "thread") + " a worker";
+  return compute.cuda_graphs() ? "with CUDA graphs" : "without CUDA graphs";
+}
+
 std::string describe_work(const proto::Results& results) {
   const proto::Work& work = results.experiment().work();
   const proto::Compute& compute = results.experiment().compute();
   std::string origin = results.origin().empty() ? "origin unknown" : results.origin();
   origin[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(origin[0])));
   if (results.experiment().command() == "exchange") return origin + ": the exchange alone" + describe_buffers(results);
-  return fmt::format("{0}: {1} at {2}×{2}, {3}, {4}; {5} engine, {6}, {7} a worker.", origin, work.model(),
-                     work.image_size(),
+  return fmt::format("{0}: {1} at {2}×{2}, {3}, {4}; {5} engine, {6}, {7}.", origin, work.model(), work.image_size(),
                      work.global_batch() > 0 ? fmt::format("global batch {} (strong scaling)", work.global_batch())
                                              : fmt::format("batch {} a worker (weak scaling)", work.batch()),
                      work.data() == "synthetic" ? "synthetic data" : "data from " + work.data(), compute.engine(),
-                     compute.precision(), counted(compute.threads(), "thread"));
+                     compute.precision(), describe_launching(compute));
 }
 
 std::string describe_machine(const proto::Results& results) {
@@ -51,7 +55,9 @@ std::string describe_machine(const proto::Results& results) {
   for (const std::string& gpu : machine.gpus()) ++gpus[gpu];
   for (const auto& [gpu, count] : gpus) hardware += fmt::format(", {} × {}", count, gpu);
   if (hosts.size() > 1) return fmt::format("The ranks ran on {} hosts (the first: {}).", hosts.size(), hardware);
-  return fmt::format("All ranks ran on one host ({}) and talked over loopback, not a network.", hardware);
+  const bool has_nccl = std::ranges::count(results.experiment().arms(), "nccl", &proto::Arm::backend) > 0;
+  return fmt::format("All ranks ran on one host ({}) and talked over loopback{}, not a network.", hardware,
+                     has_nccl ? " or, with nccl, the GPUs' own links" : "");
 }
 
 /// An arm with dedicated servers uses more of the machine than its worker count says.

@@ -175,6 +175,8 @@ std::string_view explain_warning(std::string_view warning) {
       {"oversubscribed",
        "the ranks had more threads than the machine has cores, so the figures show the shortage of "
        "cores, not how a cluster scales. Compare arms at one worker count, or lower --workers or --threads."},
+      {"shared-gpu",
+       "several workers took turns on one GPU, so the figures show that, not how GPUs scale. Lower --workers."},
       {"bytes-modelled",
        "the backend's bytes cannot be counted, so they come from a schedule. Quote them as an estimate."},
       {"bytes-unknown",

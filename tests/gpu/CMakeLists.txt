@@ -23,7 +23,7 @@ if(LOCKSTEP_SANITIZE)
 endif()
 
 lockstep_add_tests(gpu_whole FOLDERS whole SOURCES ../program/program.cpp PUBLIC lockstep_standin
-  PRIVATE lockstep_cudnn_objects)
+  PRIVATE lockstep_cudnn_objects nlohmann_json::nlohmann_json)
 add_dependencies(gpu_whole_tests lockstep)
 
 # Without a GPU these skip. scripts/gpu-check runs them.

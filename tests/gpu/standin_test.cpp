@@ -136,11 +136,11 @@ TEST_CASE("an error inside NCCL ends the step long before its deadline") {
   CHECK_THROWS_SAYING(run_exchange(Arms()["nccl"], given), PeerError, "NCCL failed: remote process exited");
 }
 
-TEST_CASE("with no GPU, nccl and the engine say so, and the processor takes over") {
+TEST_CASE("with no GPU, nccl and the engine say so") {
   fresh_gpus();
-  CHECK(fastest_engine_name() == "cudnn");
+  CHECK(usable_gpus().size() == 4);
   standin::reset({.gpus = 0});
-  CHECK(fastest_engine_name() == "onednn");
+  CHECK(usable_gpus().empty());
   CHECK_THROWS_SAYING(Arms()["nccl"], InputError, "nccl cannot run: no GPU is visible");
   CHECK_THROWS_SAYING(make_engine("cudnn"), InputError, "the cudnn engine cannot run: no GPU is visible");
 }

@@ -35,12 +35,11 @@ std::unique_ptr<Engine> make_engine(const std::string& name) {
 
 std::vector<std::string> engine_names() { return {"onednn", "reference"}; }
 
-std::string fastest_engine_name() {
+std::vector<Gpu> usable_gpus() {
   try {
-    load_cudnn_engine();
-    return "cudnn";
+    return load_cudnn_engine()->gpus();
   } catch (const InputError&) {
-    return "onednn";
+    return {};
   }
 }
 

@@ -15,8 +15,8 @@ std::unique_ptr<Engine> make_engine(const std::string& name);
 /// Those that run on any machine.
 std::vector<std::string> engine_names();
 
-/// "cudnn" where it can run, and otherwise "onednn".
-std::string fastest_engine_name();
+/// Those of the cudnn engine, and none if it cannot run.
+std::vector<Gpu> usable_gpus();
 
 /// What an engine's module exports as `lockstep_engine`.
 using EngineFactory = std::unique_ptr<Engine> (*)();
