@@ -61,7 +61,7 @@ class NcclReducer final : public Reducer {
     cuda::widen(native, wire_, values.data(), narrowed_.data(), values.size());
   }
 
-  void check() override { communicator_->is_ready(); }
+  void check_health() override { communicator_->is_ready(); }
   void abort() noexcept override { communicator_->abort(); }
   [[nodiscard]] bool works_on_device() const override { return true; }
   [[nodiscard]] bool averages() const override { return wire_ != Wire::fp32; }

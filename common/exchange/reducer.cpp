@@ -27,7 +27,9 @@ class ReducerExchange final : public Exchange {
     if (!reducer_->works_on_device() && !context.device.shares_host_memory()) {
       staging_.emplace(context.device, std::min(kStagedElements, arenas_.weights.size()), 2);
     }
+    summed_ = context.device.make_event();
     stream_ = context.device.make_stream();
+    updates_ = context.device.make_stream();
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }
 
@@ -57,7 +59,7 @@ class ReducerExchange final : public Exchange {
       std::unique_lock lock(mutex_);
       while (!stop.stop_requested()) {
         if (!submitted_.wait_for(lock, stop, kCheckPeriod, [&] { return !queue_.empty(); })) {
-          reducer_->check();
+          reducer_->check_health();
           continue;
         }
         const Submission next = queue_.front();
@@ -82,8 +84,10 @@ class ReducerExchange final : public Exchange {
     const Range range = submission.bucket.range;
     stream_->wait(*submission.ready);
     for (const Range piece : cut_evenly(range, staging_ ? kStagedElements : range.count)) sum(piece);
-    optimizer_.apply(*stream_, range.of(arenas_.weights), range.of(arenas_.gradients), scale_, range.offset);
-    stream_->notify([this, bucket = submission.bucket] {
+    stream_->record(*summed_);
+    updates_->wait(*summed_);
+    optimizer_.apply(*updates_, range.of(arenas_.weights), range.of(arenas_.gradients), scale_, range.offset);
+    updates_->notify([this, bucket = submission.bucket] {
       if (!stopped_) landings_.land(bucket);
     });
   }
@@ -104,7 +108,9 @@ class ReducerExchange final : public Exchange {
   Landings landings_;
   Optimizer optimizer_;
   std::optional<Staging> staging_;
+  std::unique_ptr<Event> summed_;
   std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Stream> updates_;  ///< so that on a GPU the next sum need not wait for an update
   std::mutex mutex_;
   std::condition_variable_any submitted_;
   std::deque<Submission> queue_;

@@ -18,7 +18,7 @@ class Reducer {
   /// the same order, from one thread. Throws a PeerError at the deadline.
   virtual void sum(const View& view, Stream& stream, Deadline deadline) = 0;
   /// Throws if work that sum() has queued has failed. Called now and then, from the same thread.
-  virtual void check() {}
+  virtual void check_health() {}
   /// Makes sum() throw soon, now or later. From any thread, any number of times, and always before destruction.
   virtual void abort() noexcept = 0;
 

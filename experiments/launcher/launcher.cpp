@@ -27,6 +27,8 @@ std::map<std::string, std::string> rank_environment(const std::string& token) {
   std::map<std::string, std::string> environment{{kTokenVariable, token}};
   // By default idle OpenMP threads spin for milliseconds, on processor time that the exchange needs.
   if (std::getenv("GOMP_SPINCOUNT") == nullptr) environment["GOMP_SPINCOUNT"] = "1000";
+  // With CUDA's 8 hardware queues, an exchange's stream may get the same one as backward and wait behind it.
+  if (std::getenv("CUDA_DEVICE_MAX_CONNECTIONS") == nullptr) environment["CUDA_DEVICE_MAX_CONNECTIONS"] = "32";
   return environment;
 }
 

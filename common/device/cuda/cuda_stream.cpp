@@ -36,15 +36,12 @@ TimePoint CudaEvent::wait(Deadline deadline) const {
 CudaStream::CudaStream(int ordinal, std::shared_ptr<GpuClock> clock) : ordinal_(ordinal), clock_(std::move(clock)) {
   select_gpu(ordinal);
   stream_ = create_stream();
-  notices_ = create_stream();
   notice_due_ = create_event(cudaEventDisableTiming);
 }
 
 CudaStream::~CudaStream() {
   cudaSetDevice(ordinal_);
-  std::ignore = poll_until(deadline_in(kLongestDrain), [this] {
-    return cudaStreamQuery(stream_.get()) != cudaErrorNotReady && cudaStreamQuery(notices_.get()) != cudaErrorNotReady;
-  });
+  std::ignore = poll_until(deadline_in(kLongestDrain), [this] { return query() != cudaErrorNotReady; });
 }
 
 cudaStream_t CudaStream::native() const {
@@ -70,6 +67,7 @@ void CudaStream::enqueue(std::function<void()> task) { launch_task(native(), std
 
 void CudaStream::notify(std::function<void()> task) {
   check(cudaEventRecord(notice_due_.get(), native()), "record an event");
+  if (!notices_) notices_ = create_stream();
   check(cudaStreamWaitEvent(notices_.get(), notice_due_.get()), "wait for an event");
   launch_task(notices_.get(), std::move(task));
 }
@@ -93,8 +91,14 @@ void CudaStream::launch_task(cudaStream_t stream, std::function<void()> task) {
   std::ignore = call.release();
 }
 
+cudaError_t CudaStream::query() const {
+  const cudaError_t status = cudaStreamQuery(stream_.get());
+  return status == cudaSuccess && notices_ ? cudaStreamQuery(notices_.get()) : status;
+}
+
 void CudaStream::synchronize(Deadline deadline) {
-  for (cudaStream_t stream : {native(), notices_.get()}) wait_until(deadline, [=] { return cudaStreamQuery(stream); });
+  select_gpu(ordinal_);
+  wait_until(deadline, [this] { return query(); });
   const std::lock_guard lock(failure_->mutex);
   if (failure_->error) std::rethrow_exception(failure_->error);
 }

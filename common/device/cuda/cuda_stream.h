@@ -53,11 +53,13 @@ class CudaStream final : public Stream {
   };
 
   void launch_task(cudaStream_t stream, std::function<void()> task);
+  [[nodiscard]] cudaError_t query() const;
 
   int ordinal_;
   std::shared_ptr<GpuClock> clock_;
   OwnedStream stream_;
-  /// A host function stalls its stream for a round trip to the host, so notifications run on another.
+  /// A host function stalls its stream for a round trip to the host, so notifications run on another. It is made
+  /// when first needed, since streams share a GPU's few hardware queues.
   OwnedStream notices_;
   OwnedEvent notice_due_;
   std::shared_ptr<FirstFailure> failure_ = std::make_shared<FirstFailure>();
