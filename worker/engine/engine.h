@@ -18,6 +18,8 @@ namespace lockstep {
 struct Batch {
   std::span<const float> images;  ///< NHWC
   std::span<const std::int32_t> labels;
+  /// Whether it holds what the last forward was given, so that a GPU may keep its copy.
+  bool is_unchanged = false;
 };
 
 /// A graph bound to its memory, with everything planned: a step allocates no tensor. The same input and thread count

@@ -23,7 +23,8 @@ StepTimes TrainingLoop::run_step(Step step, const BucketHook& on_bucket) {
   if (!data_.repeats_one_batch()) load(step);
   compute_->record(*begun_);
 
-  program_.forward({images_.span(), labels_.span()}, *compute_);
+  program_.forward({images_.span(), labels_.span(), data_.repeats_one_batch() && std::exchange(has_run_, true)},
+                   *compute_);
   std::size_t released = 0;
   for (const Bucket& bucket : context_.buckets) {
     program_.backward_through(bucket.ready_after_node, *compute_);

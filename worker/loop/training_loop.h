@@ -41,6 +41,7 @@ class TrainingLoop {
   Program& program_;
   const DataSet& data_;
   bool overlap_;
+  bool has_run_ = false;
   Buffer<float> images_;
   Buffer<std::int32_t> labels_;
   std::unique_ptr<Event> begun_;

@@ -21,17 +21,15 @@ Layers::Layers(const Binding& binding)
       memory_(plan_pool(graph_, binding.batch)),
       filters_(binding, format_),
       pool_(binding.device.allocate_bytes(memory_.pool_size * element_bytes(format_), MemoryKind::device)),
+      images_(binding.device.allocate<float>(binding.batch * graph_.image().size())),
       labels_(binding.device.allocate<std::int32_t>(binding.batch)),
       losses_(binding.device.allocate<float>(binding.batch)),
       backward_(graph_.nodes.size()) {
   choose_plans();
-  forward_.emplace_back([this](cudaStream_t stream) { filters_.refresh(stream); });
-  if (format_ != cuda::Format::fp32) {
-    wide_images_ = binding.device.allocate<float>(memory_.nodes.front().value.count);
-    forward_.emplace_back([this](cudaStream_t stream) {
-      cuda::narrow(stream, format_, value(0), wide_images_.data(), wide_images_.size());
-    });
-  }
+  forward_.emplace_back([this](cudaStream_t stream) {
+    filters_.refresh(stream);
+    cuda::narrow(stream, format_, value(0), images_.data(), images_.size());
+  });
   for (int node = 1; node <= graph_.loss_node(); ++node) add_node(node);
 }
 
@@ -50,8 +48,6 @@ std::size_t Layers::memory_bytes(const Graph& graph, int batch, const std::strin
   const std::size_t filters = 2 * graph.parameter_count();  // working copies, and one's gradient
   return (plan_pool(graph, batch).pool_size + filters) * element_bytes(format) + scratch + owned;
 }
-
-float* Layers::images() const { return wide_images_.empty() ? static_cast<float*>(value(0)) : wide_images_.data(); }
 
 void Layers::forward(cudaStream_t stream) const {
   for (const Launch& launch : forward_) launch(stream);

@@ -21,7 +21,7 @@ class Layers {
   static std::size_t memory_bytes(const Graph& graph, int batch, const std::string& precision);
 
   // In device memory.
-  [[nodiscard]] float* images() const;
+  [[nodiscard]] float* images() const { return images_.data(); }
   [[nodiscard]] std::int32_t* labels() const { return labels_.data(); }
   [[nodiscard]] const float* losses() const { return losses_.data(); }
 
@@ -58,7 +58,7 @@ class Layers {
   Bytes pool_;
   Bytes scratch_;  ///< cuDNN's workspace and our kernels'
   std::vector<Bytes> owned_;
-  Buffer<float> wide_images_;  ///< only where the pool is narrower
+  Buffer<float> images_;  ///< outside the pool, so that they last from step to step
   Buffer<std::int32_t> labels_;
   Buffer<float> losses_;
   std::vector<Launch> forward_;

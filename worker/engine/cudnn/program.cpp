@@ -22,8 +22,10 @@ class CudnnProgram final : public Program {
 
   void forward(const Batch& batch, Stream& stream) override {
     binding_.require_fit(batch);
-    stream.copy(layers_->images(), batch.images.data(), batch.images.size_bytes());
-    stream.copy(layers_->labels(), batch.labels.data(), batch.labels.size_bytes());
+    if (!batch.is_unchanged) {
+      stream.copy(layers_->images(), batch.images.data(), batch.images.size_bytes());
+      stream.copy(layers_->labels(), batch.labels.data(), batch.labels.size_bytes());
+    }
     run(forward_, stream, [this](cudaStream_t on) { layers_->forward(on); });
     stream.copy(losses_.data(), layers_->losses(), losses_.size_bytes());
     next_backward_ = binding_.graph.loss_node() - 1;  // forward has made the loss's gradient
