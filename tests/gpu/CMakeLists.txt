@@ -29,3 +29,17 @@ add_dependencies(gpu_whole_tests lockstep)
 # Without a GPU these skip. scripts/gpu-check runs them.
 lockstep_add_tests(gpu_real FOLDERS real PRIVATE gpu_cases lockstep_test_parity)
 add_dependencies(gpu_real_tests lockstep_cudnn lockstep_nccl)
+
+add_executable(nccl_pair)
+lockstep_configure_target(nccl_pair FOLDERS pair PRIVATE lockstep_allreduce lockstep_cuda lockstep_test_support)
+set_target_properties(nccl_pair PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(nccl_pair lockstep_nccl)
+
+add_custom_target(gpu_check_programs)
+add_dependencies(gpu_check_programs bare-nccl gpu_real_tests lockstep nccl_pair)
+
+# The check's own programs must not be first tried when a GPU is at hand.
+add_test(NAME gpu_nccl_pair COMMAND nccl_pair)
+add_test(NAME gpu_bare_nccl COMMAND bare-nccl 2 4KiB 1KiB)
+set_tests_properties(gpu_nccl_pair gpu_bare_nccl PROPERTIES
+  ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:lockstep_standin> LABELS gpu_whole TIMEOUT 300)

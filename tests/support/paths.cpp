@@ -9,7 +9,10 @@ namespace lockstep::test {
 
 namespace fs = std::filesystem;
 
-std::string source_path(const std::string& relative) { return fs::path(LOCKSTEP_SOURCE_DIR) / relative; }
+std::string source_path(const std::string& relative) {
+  const std::string bundled = build_path("source/" + relative);  // see scripts/gpu-bundle
+  return fs::exists(bundled) ? bundled : std::string(LOCKSTEP_SOURCE_DIR "/") + relative;
+}
 
 std::string build_path(const std::string& relative) {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / relative;

@@ -134,33 +134,35 @@ float ExchangeCase::made_up_gradient(Rank rank, Step step, std::size_t index, fl
   return Random(2).fork(rank).fork(step).uniform(index) - 0.5F + weight;
 }
 
-ExchangeOutcome run_exchange(const Arm& arm, const ExchangeCase& given) {
+void take_part(Group& group, const Arm& arm, const ExchangeCase& given, ExchangeOutcome& outcome) {
   const std::vector<Bucket> buckets = buckets_of(given.bucket_lengths);
-  const std::size_t length = buckets.back().range.end();
-  arm.check(given.cluster, length * sizeof(float));
+  const int ranks = group.size();
+  Pretender rank(group.rank(), given, buckets.back().range.end());
+  Meter meter(ranks, buckets.size());
+  std::vector<std::unique_ptr<Event>> ready(buckets.size());
+  for (auto& event : ready) event = rank.device().make_event();
+  const ExchangeContext context{group,   given.cluster, arm.settings, rank.device(), rank.arenas(),
+                                buckets, given.rule,    meter,        given.timeout};
+  const auto exchange = arm.backend.create(context);
+  for (Step step = 0; step < given.steps; ++step) {
+    for (const Bucket& bucket : buckets) {
+      if (context.is_worker()) rank.backward(step, bucket.range, *ready[bucket.index]);
+      exchange->submit(step, bucket, *ready[bucket.index]);
+    }
+    if (given.before_finish) given.before_finish(group.rank(), step, *exchange);
+    exchange->finish(step, context.deadline());
+  }
+  if (context.is_worker()) outcome.weights[group.rank()] = rank.weights();
+  for (Rank peer = 0; peer < ranks; ++peer)
+    outcome.sent[group.rank()].push_back(meter.bytes_sent_to(peer) / given.steps);
+  group.barrier(deadline_in(kTestTimeout));
+}
+
+ExchangeOutcome run_exchange(const Arm& arm, const ExchangeCase& given) {
+  arm.check(given.cluster, buckets_of(given.bucket_lengths).back().range.end() * sizeof(float));
   const int ranks = arm.backend.ranks(arm.settings, given.cluster);
   ExchangeOutcome outcome{decltype(outcome.weights)(given.cluster.workers), decltype(outcome.sent)(ranks)};
-  run_ranks(ranks, [&](Group& group) {
-    Pretender rank(group.rank(), given, length);
-    Meter meter(ranks, buckets.size());
-    std::vector<std::unique_ptr<Event>> ready(buckets.size());
-    for (auto& event : ready) event = rank.device().make_event();
-    const ExchangeContext context{group,   given.cluster, arm.settings, rank.device(), rank.arenas(),
-                                  buckets, given.rule,    meter,        given.timeout};
-    const auto exchange = arm.backend.create(context);
-    for (Step step = 0; step < given.steps; ++step) {
-      for (const Bucket& bucket : buckets) {
-        if (context.is_worker()) rank.backward(step, bucket.range, *ready[bucket.index]);
-        exchange->submit(step, bucket, *ready[bucket.index]);
-      }
-      if (given.before_finish) given.before_finish(group.rank(), step, *exchange);
-      exchange->finish(step, context.deadline());
-    }
-    if (context.is_worker()) outcome.weights[group.rank()] = rank.weights();
-    for (Rank peer = 0; peer < ranks; ++peer)
-      outcome.sent[group.rank()].push_back(meter.bytes_sent_to(peer) / given.steps);
-    group.barrier(deadline_in(kTestTimeout));
-  });
+  run_ranks(ranks, [&](Group& group) { take_part(group, arm, given, outcome); });
   return outcome;
 }
 

@@ -43,6 +43,8 @@ struct ExchangeOutcome {
 };
 
 ExchangeOutcome run_exchange(const Arm& arm, const ExchangeCase& given);
+/// One rank of that, which fills in its own entries of the outcome.
+void take_part(Group& group, const Arm& arm, const ExchangeCase& given, ExchangeOutcome& outcome);
 
 /// Delayed streams, and memory that must be staged or not.
 std::function<std::unique_ptr<Device>(Rank)> delayed_devices(std::uint64_t seed, bool shares_host_memory);

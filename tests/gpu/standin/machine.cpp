@@ -71,12 +71,17 @@ void Machine::demand(const Point& point) {
   changed_.notify_all();
 }
 
+void Machine::wait_for(const Point& point, std::unique_lock<std::mutex>& lock) {
+  demand(point);
+  changed_.wait(lock, [&] { return point.is_reached(); });
+}
+
 void Machine::drain(int gpu, std::unique_lock<std::mutex>& lock) {
   std::vector<Point> ends;
   for (const auto& queue : queues_) {
     if (queue->gpu == gpu) demand(ends.emplace_back(queue->end()));
   }
-  changed_.wait(lock, [&] { return std::ranges::all_of(ends, &Point::is_reached); });
+  for (const Point& end : ends) wait_for(end, lock);
 }
 
 void Machine::run() {

@@ -59,6 +59,7 @@ class Machine {
   cudaError_t launch(cudaStream_t stream, std::function<void()> work);
   /// Has the work up to there done, soon.
   void demand(const Point& point);
+  void wait_for(const Point& point, std::unique_lock<std::mutex>& lock);
   /// As cudaFree() does.
   void drain(int gpu, std::unique_lock<std::mutex>& lock);
 

@@ -1,4 +1,4 @@
-// NCCL, for non-blocking communicators. Ranks meet in shared memory, so they may be threads or processes.
+// NCCL. Ranks meet in shared memory, so they may be threads or processes.
 #include <fcntl.h>
 #include <nccl.h>
 #include <sys/mman.h>
@@ -97,6 +97,7 @@ struct ncclComm {
   /// An all-reduce reaches its stream only after the caller has asked a few times.
   std::function<void()> launch;
   int polls_left = 0;
+  bool is_blocking = false;
 
   [[nodiscard]] bool is_busy() const { return polls_left > 0 || member->meeting->joined < member->size; }
 };
@@ -113,7 +114,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
   using lockstep::standin::Meeting;
-  if (config->blocking != 0 || size > lockstep::standin::kMostRanks) return ncclInvalidUsage;
+  if (size > lockstep::standin::kMostRanks) return ncclInvalidUsage;
   const lockstep::Descriptor file(open(id.internal, O_RDWR | O_CLOEXEC));
   void* memory = mmap(nullptr, sizeof(Meeting), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) return ncclSystemError;
@@ -121,7 +122,15 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int size, ncclUniq
   if (++meeting->joined == size) unlink(id.internal);
   const int gpu = lockstep::standin::this_thread().gpu;
   *communicator = new ncclComm{std::make_shared<lockstep::standin::Member>(meeting, id.internal, rank, size, gpu)};
-  return ncclInProgress;
+  (*communicator)->is_blocking = config->blocking != 0;
+  if (config->blocking == 0) return ncclInProgress;
+  while ((*communicator)->is_busy()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int size, ncclUniqueId id, int rank) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  return ncclCommInitRankConfig(communicator, size, id, rank, &config);
 }
 
 ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDataType_t type, ncclRedOp_t operation,
@@ -139,6 +148,7 @@ ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDa
   }
   const lockstep::standin::AllReduce kernel{member, &call->network_is_broken, member->issued++, wire, from, to, count};
   communicator->launch = [=] { lockstep::standin::queue_of(stream).waiting.push_back({kernel}); };
+  if (communicator->is_blocking) return communicator->launch(), ncclSuccess;
   communicator->polls_left = 3;
   return ncclInProgress;
 }

@@ -105,6 +105,12 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return query(call, queue_of(stream).end());
 }
 
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  Call call;
+  call->wait_for(queue_of(stream).end(), call.lock);
+  return call->fault;
+}
+
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   *event = new CUevent_st{this_thread().gpu, (flags & cudaEventDisableTiming) == 0};
   return cudaSuccess;
