@@ -14,7 +14,7 @@ std::vector<Setting> all_settings() {
                                      "whether the in-host part overlaps the network part"));
   std::ranges::copy(protocol_settings("zmq"), std::back_inserter(settings));
   settings.push_back(
-      Setting::size("window", "4MiB", 64, kGiB, "a worker's unanswered pushes; at least two segments for each server"));
+      Setting::size("window", "8MiB", 64, kGiB, "a worker's unanswered pushes; at least two segments for each server"));
   return settings;
 }
 

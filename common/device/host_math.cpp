@@ -1,5 +1,8 @@
 #include "common/device/host_math.h"
 
+#include <hwy/aligned_allocator.h>
+#include <hwy/cache_control.h>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "common/device/host_math.cpp"
 #include <hwy/foreach_target.h>
@@ -8,6 +11,16 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::HWY_NAMESPACE {
+
+void copy_past_cache(float* to, const float* from, std::size_t count) {
+  const hn::ScalableTag<float> d;
+  const std::size_t lanes = hn::Lanes(d);
+  std::size_t i = 0;
+  for (; i < count && reinterpret_cast<std::uintptr_t>(to + i) % HWY_ALIGNMENT != 0; ++i) to[i] = from[i];
+  for (; i + lanes <= count; i += lanes) hn::Stream(hn::LoadU(d, from + i), d, to + i);
+  for (; i < count; ++i) to[i] = from[i];
+  hwy::FlushStream();
+}
 
 void add(float* sum, const float* addend, std::size_t count) {
   for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
@@ -38,9 +51,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep {
 
+HWY_EXPORT(copy_past_cache);
 HWY_EXPORT(add);
 HWY_EXPORT(scale);
 HWY_EXPORT(sgd);
+
+void host_math::copy_past_cache(std::span<float> to, std::span<const float> from) {
+  HWY_DYNAMIC_DISPATCH(copy_past_cache)(to.data(), from.data(), to.size());
+}
 
 void host_math::add(std::span<float> sum, std::span<const float> addend) {
   HWY_DYNAMIC_DISPATCH(add)(sum.data(), addend.data(), sum.size());

@@ -9,6 +9,8 @@
 /// run.
 namespace lockstep::host_math {
 
+/// For a destination that is not in the cache and will not be read soon: it is written without being fetched first.
+void copy_past_cache(std::span<float> to, std::span<const float> from);
 void add(std::span<float> sum, std::span<const float> addend);
 void scale(std::span<float> to, std::span<const float> from, float factor);
 void sgd(const SgdStep& step, std::span<float> weights, std::span<float> velocity, std::span<const float> gradient);

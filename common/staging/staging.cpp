@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/device/host_math.h"
+
 namespace lockstep {
 namespace {
 
@@ -30,8 +32,12 @@ Buffer<float> Staging::to_host(Stream& stream, std::span<float> values) {
 
 void Staging::to_device(Stream& stream, std::span<float> values, const Buffer<float>& host) {
   if (host.data() == values.data()) return;
+  if (shared_) {
+    stream.enqueue([values, host] { host_math::copy_past_cache(values, host.span()); });
+    return;
+  }
   Buffer<float> source = host;
-  if (!shared_ && !pool_.contains(host.data())) {  // a copy from pageable memory would block
+  if (!pool_.contains(host.data())) {  // a copy from pageable memory would block
     source = pool_.lease<float>(host.size());
     std::ranges::copy(host, source.begin());
   }

@@ -1,6 +1,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include <fmt/core.h>
 #include <zmq.hpp>
@@ -61,10 +62,18 @@ class Loans {
   std::vector<std::unique_ptr<Loan>> returned_;
 };
 
+/// One thread for all of a server's connections would make ZeroMQ the bottleneck, and not the topology.
+int io_threads(const TransportContext& context) {
+  constexpr std::size_t kMost = 4;
+  const std::size_t cores = std::thread::hardware_concurrency();
+  return static_cast<int>(std::max<std::size_t>(1, std::min({context.peers.size(), cores, kMost})));
+}
+
 /// One ROUTER socket, with one connection to each peer. A message is a header frame and a payload frame.
 class ZmqTransport final : public Transport {
  public:
-  explicit ZmqTransport(const TransportContext& context) : doorbell_(context.doorbell), loans_(context.doorbell) {
+  explicit ZmqTransport(const TransportContext& context)
+      : doorbell_(context.doorbell), loans_(context.doorbell), context_(io_threads(context)) {
     configure(context.largest_payload);
     socket_.bind(fmt::format("tcp://{}:*", context.group.identity().address));
     const auto endpoints = context.group.all_gather(socket_.get(zmq::sockopt::last_endpoint), context.deadline);
