@@ -13,3 +13,11 @@ set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_OPTIONS -O0)  # C
 add_executable(lockstep)
 lockstep_configure_target(lockstep SOURCES main.cpp PRIVATE lockstep_experiments)
 add_dependencies(lockstep lockstep_modules)
+
+if(TARGET lockstep_mpi)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+  add_executable(bare_mpi_allreduce)
+  lockstep_configure_target(bare_mpi_allreduce SOURCES benchmarks/bare_mpi_allreduce.cpp PRIVATE lockstep_common MPI::MPI_CXX)
+  set_target_properties(bare_mpi_allreduce PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+endif()

@@ -11,8 +11,6 @@ import csv
 import json
 import os
 import resource
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,8 +18,9 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from harness import BUILD, StealMeter, output_of, positive, summary
+
 KEEP_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736:glibc.malloc.hugetlb=1"
-RUN_TIMEOUT_S = 1800
 
 
 @dataclass
@@ -32,7 +31,7 @@ class Result:
 
 def train_pytorch(options: argparse.Namespace) -> Result:
     import torch
-    import torchvision  # type: ignore[import-untyped]
+    import torchvision
 
     torch.set_num_threads(options.threads)
     model = torchvision.models.resnet50().to(memory_format=torch.channels_last)
@@ -51,15 +50,6 @@ def train_pytorch(options: argparse.Namespace) -> Result:
     train(options.steps)
     rate = options.steps * options.batch / (time.perf_counter() - start)
     return Result(rate, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
-
-
-def output_of(command: list[str], environment: dict[str, str]) -> str:
-    done = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, timeout=RUN_TIMEOUT_S, check=False
-    )
-    if done.returncode != 0:
-        sys.exit(f"{command[0]} ended with status {done.returncode}:\n{done.stderr}")
-    return done.stdout
 
 
 def work(options: argparse.Namespace) -> list[str]:
@@ -82,35 +72,17 @@ def run_lockstep(options: argparse.Namespace) -> Result:
     return Result(float(row["images_per_s"]), int(rank["peak_memory_bytes"]))
 
 
-def processor_ticks() -> tuple[int, int]:
-    """Those that a hypervisor stole, and all."""
-    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-    return ticks[7], sum(ticks)
-
-
 def measure(name: str, run: Callable[[], Result]) -> Result:
-    stolen_before, all_before = processor_ticks()
+    meter = StealMeter()
     result = run()
-    stolen_after, all_after = processor_ticks()
-    steal = (stolen_after - stolen_before) / max(all_after - all_before, 1)
+    steal = meter.fraction()
     print(f"{name:<22}{result.images_per_s:9.2f}{result.peak_bytes / 1e9:9.2f}{steal:8.1%}", flush=True)
     return result
 
 
-def summary(ratios: list[float]) -> str:
-    return f"{statistics.median(ratios):.2f}x (median of {len(ratios)}; {min(ratios):.2f} to {max(ratios):.2f})"
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    default_program = Path(__file__).resolve().parents[2] / "build/bin/lockstep"
-    parser.add_argument("--program", type=Path, default=default_program, help="the lockstep to run")
+    parser.add_argument("--program", type=Path, default=BUILD / "bin/lockstep", help="the lockstep to run")
     parser.add_argument("--batch", type=positive, default=32, help="images a step")
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="of each side")
     parser.add_argument("--steps", type=positive, default=4, help="timed steps a run")

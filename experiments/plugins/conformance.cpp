@@ -15,7 +15,7 @@ namespace {
 using Drill = proto::Drill;
 
 constexpr double kTimeoutSeconds = 20;
-constexpr double kStallSeconds = 2;
+constexpr double kStallSeconds = 3;
 
 /// Several segments, a bucket of fewer elements than ranks, and no length that any rank count divides.
 const std::vector<std::uint64_t> kUneven{1'000'003, 3, 70'001};

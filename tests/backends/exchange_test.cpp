@@ -11,7 +11,7 @@ namespace lockstep::test {
 namespace {
 
 auto basic_arms() {
-  return Catch::Generators::values<std::string>({"ps", "ps:transport=tcp", "ring", "ring:transport=zmq"});
+  return Catch::Generators::values<std::string>({"ps", "ps:transport=tcp", "ring", "ring:transport=zmq", "shm"});
 }
 
 auto all_arms() {
@@ -79,6 +79,16 @@ TEST_CASE("a 16-bit wire keeps replicas identical, and loses no more than its ro
   check_right(with(arm, "wire=fp16"), {.cluster = {1}}, 1e-3);
 }
 
+TEST_CASE("shm sums in place, and through its window for narrowed or staged gradients") {
+  const std::vector<std::size_t> lengths{1'100'001, 0, 3};  // more than the window
+  for (const int workers : {1, 2, 5}) {
+    check_right("shm", {.cluster = {workers}, .open_device = delayed_devices(5, true)});
+    check_right("shm:wire=fp16", {.cluster = {workers}}, 1e-3);
+  }
+  check_right("shm", {.cluster = {2}, .bucket_lengths = lengths, .steps = 1, .open_device = delayed_devices(6, false)});
+  check_right("shm:wire=bf16", {.cluster = {2}, .bucket_lengths = lengths, .steps = 1}, 8e-3);
+}
+
 TEST_CASE("the mean of four times 30,000 survives fp16, in one arena") {
   const std::string arm = GENERATE(all_arms());
   const ExchangeCase given{
@@ -105,7 +115,7 @@ TEST_CASE("a rank that stalls costs the others one time-out, and an abort not ev
                                [&](Rank rank, Step step, Exchange& exchange) {
                                  if (step == 0 && rank == 2)
                                    std::this_thread::sleep_for(std::chrono::milliseconds(1500));
-                                 if (step == 1 && rank != 2 && aborts) exchange.abort();
+                                 if (step == 1 && aborts) exchange.abort();
                                },
                            .timeout = aborts ? kTestTimeout : Seconds(0.7)};
   CHECK_THROWS_SAYING(run_exchange(Arms()[arm], given), PeerError,
@@ -127,7 +137,7 @@ TEST_CASE("an idle backend sleeps") {
 
 TEST_CASE("200 backends made and destroyed leave no descriptor or thread") {
   Arms arms;
-  const Arm arm = arms[GENERATE("ps", "ring")];
+  const Arm arm = arms[GENERATE("ps", "ring", "shm")];
   const ExchangeCase given{.cluster = {2}, .bucket_lengths = {10}, .steps = 1};
   run_exchange(arm, given);
   const long descriptors = entries_in("/proc/self/fd");
