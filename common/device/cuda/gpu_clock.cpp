@@ -15,9 +15,7 @@ constexpr Seconds kMostPatience{10};
 }  // namespace
 
 TimePoint TimeMark::time_of(cudaEvent_t later) const {
-  float milliseconds = 0;
-  check(cudaEventElapsedTime(&milliseconds, event.get(), later), "read an event's time");
-  return at + std::chrono::duration_cast<Clock::duration>(Seconds(milliseconds / 1e3));
+  return at + std::chrono::duration_cast<Clock::duration>(time_between(event.get(), later));
 }
 
 GpuClock::GpuClock() {

@@ -45,4 +45,10 @@ OwnedStream create_stream() {
   return OwnedStream(stream);
 }
 
+Seconds time_between(cudaEvent_t earlier, cudaEvent_t later) {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, earlier, later), "read an event's time");
+  return Seconds(milliseconds / 1e3);
+}
+
 }  // namespace lockstep::cuda

@@ -43,4 +43,7 @@ OwnedEvent create_event(unsigned flags);
 /// Independent of the default stream.
 OwnedStream create_stream();
 
+/// Both events have been reached, on one GPU.
+Seconds time_between(cudaEvent_t earlier, cudaEvent_t later);
+
 }  // namespace lockstep::cuda

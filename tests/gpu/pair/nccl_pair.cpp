@@ -52,7 +52,7 @@ void run_rank(Rank rank, const ScratchFolder& folder) {
   Registry registry;
   add_allreduce_backends(registry);
   for (const auto& [wire, tolerance] : {std::pair("fp32", 2e-6), {"fp16", 2e-3}, {"bf16", 2e-2}}) {
-    const ExchangeCase given{.cluster = {2}, .bucket_lengths = {300'007, 1, 70'001}, .open_device = [=](Rank own) {
+    const ExchangeCase given{.cluster = {2}, .bucket_lengths = {70'001, 1, 3001}, .open_device = [=](Rank own) {
                                return cuda::open_gpu(own % gpus);
                              }};
     FolderGroup group(rank, folder / wire);

@@ -56,12 +56,16 @@ class Tuner {
     const cuda::Recording round(stream, [&](cudaStream_t capturing) {
       for (int i = 0; i < kRunsInRound; ++i) run(capturing);
     });
+    // On the GPU's clock alone: plans differ by less than the error of tying it to the host's.
+    const cuda::OwnedEvent start = cuda::create_event(cudaEventDefault);
+    const cuda::OwnedEvent end = cuda::create_event(cudaEventDefault);
     Seconds shortest = Seconds::max();
     for (int i = 0; i < kRounds; ++i) {
-      stream_->record(*start_);
+      cuda::check(cudaEventRecord(start.get(), stream), "record an event");
       round.replay(stream);
-      stream_->record(*end_);
-      shortest = std::min<Seconds>(shortest, end_->wait(deadline_) - start_->wait(deadline_));
+      cuda::check(cudaEventRecord(end.get(), stream), "record an event");
+      stream_->synchronize(deadline_);
+      shortest = std::min(shortest, cuda::time_between(start.get(), end.get()));
     }
     return shortest;
   }
@@ -70,8 +74,6 @@ class Tuner {
   Deadline deadline_;
   Buffer<float> x_, w_, y_, workspace_;
   Handle handle_;
-  std::unique_ptr<Event> start_ = device_.make_event();
-  std::unique_ptr<Event> end_ = device_.make_event();
   std::unique_ptr<Stream> stream_ = device_.make_stream();
 };
 
