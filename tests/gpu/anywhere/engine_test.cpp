@@ -99,7 +99,7 @@ TEST_CASE("the GPU matches the reference on a little ResNet, in every precision"
 TEST_CASE("on the GPU, batch norm's variance survives a mean ten thousand times its deviation") {
   NEEDS_GPUS(1);
   GraphBuilder g("offset", {64, 64, 4});
-  const Graph graph = std::move(g).finish(g.global_average_pool("pool", g.batch_norm("norm", kInput)));
+  const Graph graph = g.finish(g.global_average_pool("pool", g.batch_norm("norm", kInput)));
   Replica model(graph, "reference", initial_state(graph, 0), 2);
   for (float& pixel : model.images) pixel += 1e4F;
   model.forward();
@@ -115,7 +115,7 @@ TEST_CASE("on the GPU, a NaN in the input reaches the loss through ReLU and max 
   for (const bool pools : {false, true}) {
     GraphBuilder g("nan", {4, 4, 4});
     const int x = pools ? g.max_pool("max", kInput, Window::centred(3)) : g.batch_norm("norm", kInput, {.relu = true});
-    const Graph graph = std::move(g).finish(g.global_average_pool("pool", x));
+    const Graph graph = g.finish(g.global_average_pool("pool", x));
     Replica model(graph, "reference", initial_state(graph, 0), 2);
     model.images[5] = NAN;
     CHECK(std::isnan(GpuReplica(model).forward_and_backward()));

@@ -85,7 +85,7 @@ inline Graph little_resnet(int image_size, int channels, int classes) {
     const int outer = g.convolution(block + "conv2", inner, channels, Window::centred(3));
     x = g.batch_norm(block + "bn2", outer, {.add = x, .relu = true});
   }
-  return std::move(g).finish(g.linear("fc", g.global_average_pool("avgpool", x), classes));
+  return g.finish(g.linear("fc", g.global_average_pool("avgpool", x), classes));
 }
 
 }  // namespace lockstep::test

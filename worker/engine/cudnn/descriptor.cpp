@@ -65,7 +65,8 @@ std::vector<Descriptor> Descriptor::parts(Attribute name, cudnnBackendDescriptor
     blank = result.emplace_back(type).get();
     result.back().state_->needed.push_back(state_);
   }
-  const std::size_t count = std::min(most, read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, blanks.data()));
+  const std::size_t count =
+      std::min(most, read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void*>(blanks.data())));
   result.erase(result.begin() + static_cast<std::ptrdiff_t>(count), result.end());
   return result;
 }

@@ -1,5 +1,7 @@
 #include "worker/engine/cudnn/filters.h"
 
+#include <ranges>
+
 #include "worker/engine/cudnn/plan.h"
 
 namespace lockstep::cudnn {
@@ -9,9 +11,9 @@ Filters::Filters(const Binding& binding, cuda::Format format)
   const std::size_t alignment = kOperandAlignment / element_bytes(format);
   std::size_t copied = 0;
   std::size_t largest_gradient = 0;
-  for (auto node = binding.graph.nodes.rbegin(); node != binding.graph.nodes.rend(); ++node) {  // the arenas' order
-    if (!node->has_filters()) continue;
-    const Range filter = node->weight;
+  for (const Node& node : std::views::reverse(binding.graph.nodes)) {  // the arenas' order
+    if (!node.has_filters()) continue;
+    const Range filter = node.weight;
     if (!is_usable(&gradients_[filter.offset])) largest_gradient = std::max(largest_gradient, filter.count);
     if (is_usable(&weights_[filter.offset])) continue;
     if (runs_.empty() || (filter.offset - runs_.back().from.offset) % alignment != 0) {
