@@ -13,6 +13,9 @@
 #include "tests/backends/arms.h"
 #include "tests/gpu/anywhere/gpu_replica.h"
 
+// cuDNN tries to start cuBLAS while it plans, and without a driver that fails and leaks.
+extern "C" const char* __lsan_default_suppressions() { return "leak:cublasLtCreate"; }
+
 namespace lockstep::test {
 
 int fresh_gpus(std::uint64_t seed) {
