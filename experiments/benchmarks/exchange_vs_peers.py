@@ -24,6 +24,7 @@ WARMUP = 2
 Times = dict[str, float]
 RATIOS: dict[str, Callable[[Times], float]] = {
     "speed of shm over the faster of MPI shm and Gloo": lambda t: min(t["MPI shm"], t["Gloo"]) / t["shm"],
+    "speed of shm over our mpi arm, which uses buckets": lambda t: t["mpi"] / t["shm"],
     "speed of ring over the faster of MPI TCP and Gloo": lambda t: min(t["MPI TCP"], t["Gloo"]) / t["ring"],
     "time of ps over that of ring": lambda t: t["ps"] / t["ring"],
 }
@@ -88,6 +89,7 @@ SIDES: dict[str, Callable[[argparse.Namespace, int], float]] = {
     "shm": partial(run_lockstep, "shm"),
     "ring": partial(run_lockstep, "ring"),
     "ps": partial(run_lockstep, "ps"),
+    "mpi": partial(run_lockstep, "mpi"),
     "MPI shm": partial(run_mpi, "vader"),
     "MPI TCP": partial(run_mpi, "tcp"),
     "Gloo": run_gloo,

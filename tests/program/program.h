@@ -48,7 +48,8 @@ class Lockstep {
 };
 
 /// Options for a real model that takes a few hundredths of a second a step, with results in "run".
-inline const std::string kSmall = " --model resnet18 --image-size 32 --classes 10 --threads 1 --out run --verbose ";
+inline const std::string kSmall =
+    " --engine onednn --model resnet18 --image-size 32 --classes 10 --threads 1 --out run --verbose ";
 
 /// The arm of plugins/faulty.cpp.
 std::string faulty(const std::string& settings);
