@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 #include <span>
+#include <string>
 
 #include "tests/gpu/standin/convolve.h"
 #include "tests/gpu/standin/h100.h"
@@ -152,6 +153,8 @@ using lockstep::standin::notes_on;
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  // cuDNN loads and unloads this while it plans, which would leak each time.
+  dlopen(("libnvrtc.so." + std::to_string(CUDART_VERSION / 1000)).c_str(), RTLD_LAZY | RTLD_NODELETE);
   *handle = new cudnnContext{lockstep::standin::this_thread().gpu};
   return CUDNN_STATUS_SUCCESS;
 }
