@@ -26,8 +26,8 @@ constexpr double kPanelGap = 48;
 constexpr double kTitleHeight = 30;
 constexpr double kInset = 16;
 constexpr double kSizeLabelWidth = 54;
-constexpr double kLeastBarWidth = 11;
-constexpr double kMostBarWidth = 48;
+constexpr double kNarrowestBar = 11;
+constexpr double kWidestBar = 48;
 constexpr double kMarkerGap = 12;
 constexpr std::size_t kMostSweepsWithWhiskers = 4;
 
@@ -59,7 +59,7 @@ ExchangePlot::ExchangePlot(svg::Canvas& canvas, const Summary& summary) : canvas
   const std::size_t bands = (counts + kMostColumns - 1) / kMostColumns;
   columns_ = is_sweep() ? (counts + bands - 1) / bands : 2;
   const double needed =
-      is_sweep() ? kLeastPanelWidth : kLeastBarWidth * static_cast<double>(counts * (series_.size() + 2));
+      is_sweep() ? kLeastPanelWidth : kNarrowestBar * static_cast<double>(counts * (series_.size() + 2));
   panel_width_ = std::max(kLeastWidth / static_cast<double>(columns_) - kAxisWidth, needed);
 }
 
@@ -200,8 +200,7 @@ void ExchangePlot::draw_panel(const Box& panel, const std::vector<Stop>& stops, 
 void ExchangePlot::draw_bars(const Box& panel, const std::vector<Stop>& stops, Quantity quantity,
                              std::size_t arm) const {
   const svg::Scale scale = scale_of(quantity, panel);
-  const double width =
-      std::min(panel.width() / static_cast<double>(stops.size() * (series_.size() + 2)), kMostBarWidth);
+  const double width = std::min(panel.width() / static_cast<double>(stops.size() * (series_.size() + 2)), kWidestBar);
   for (const Stop& stop : stops) {
     const Summary::Row& row = *summary_.find(summary_.arms[arm], stop.workers, stop.size);
     const double x = stop.x + width * (static_cast<double>(arm) - static_cast<double>(series_.size() - 1) / 2);

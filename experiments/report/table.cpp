@@ -16,7 +16,7 @@ namespace lockstep {
 namespace {
 
 /// The warnings, in the order of their numbers. Numbers keep the rows within a terminal's width.
-std::vector<std::string> list_warnings(const Summary& summary) {
+std::vector<std::string> warnings_in_use(const Summary& summary) {
   std::set<std::string> warnings;
   for (const Summary::Row& row : summary.rows) warnings.insert(row.warnings.begin(), row.warnings.end());
   return {warnings.begin(), warnings.end()};
@@ -156,7 +156,7 @@ std::string format_warnings(const Summary& summary, const std::vector<std::strin
 }  // namespace
 
 std::string format_report(const Summary& summary) {
-  const std::vector<std::string> warnings = list_warnings(summary);
+  const std::vector<std::string> warnings = warnings_in_use(summary);
   const auto mark_of = [&](const std::string& warning) { return "[" + number_of(warning, warnings) + "]"; };
   std::vector sections{summary.is_exchange()
                            ? format_exchange_rows(summary, mark_of)

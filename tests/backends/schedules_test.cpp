@@ -10,10 +10,10 @@
 namespace lockstep::test {
 namespace {
 
-constexpr double kS = 1e9;
+constexpr double kGradient = 1e9;
 
 double busiest(const Topology& topology, const Cluster& cluster) {
-  return static_cast<double>(traffic_of(topology, cluster, cluster.workers, kS).busiest_link_bytes());
+  return static_cast<double>(traffic_of(topology, cluster, cluster.workers, kGradient).busiest_link_bytes());
 }
 
 int rounds_of(const Topology& topology, const Cluster& cluster) {
@@ -54,13 +54,13 @@ TEST_CASE("every layout of servers is proved") {
 TEST_CASE("each schedule costs what the literature says, for powers of two and between them") {
   for (int n = 2; n <= 37; ++n) {
     INFO(n << " workers");
-    const double optimal = 2 * (n - 1) * kS / n;
+    const double optimal = 2 * (n - 1) * kGradient / n;
     const int depth = std::bit_width(static_cast<unsigned>(n - 1));
     CHECK(busiest(ring, {n}) == Approx(optimal));
     CHECK(busiest(halving, {n}) == Approx(optimal));
     CHECK(busiest(direct, {n}) == Approx(optimal));
     CHECK(busiest(hierarchical, {3 * n, 3}) == Approx(optimal));
-    CHECK(busiest(tree, {n}) <= 2 * kS);
+    CHECK(busiest(tree, {n}) <= 2 * kGradient);
     CHECK(rounds_of(ring, {n}) == 2 * (n - 1));
     CHECK(rounds_of(halving, {n}) == 2 * depth);
     CHECK(rounds_of(tree, {n}) <= 2 * depth);
