@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include <array>
+
 #include "common/base/error.h"
 #include "common/base/units.h"
 
@@ -20,14 +22,9 @@ void await(const Descriptor& socket, short event, Deadline deadline) {
 
 void Channel::send(const std::string& message, Deadline deadline) {
   const std::uint32_t length = htole32(message.size());
-  std::span<const std::byte> head = std::as_bytes(std::span(&length, 1));
-  std::span<const std::byte> body = std::as_bytes(std::span(message));
-  while (true) {
-    const std::size_t written = write_some(socket_, head, body);
-    const std::size_t of_head = std::min(written, head.size());
-    head = head.subspan(of_head);
-    body = body.subspan(written - of_head);
-    if (head.empty() && body.empty()) return;
+  const std::array<std::span<const std::byte>, 2> parts{std::as_bytes(std::span(&length, 1)),
+                                                        std::as_bytes(std::span(message))};
+  for (std::size_t written = 0; (written += write_some(socket_, parts, written)) < sizeof length + message.size();) {
     await(socket_, POLLOUT, deadline);
   }
 }

@@ -95,10 +95,15 @@ std::size_t read_some(const Descriptor& socket, std::span<std::byte> into) {
   return transferred(result);
 }
 
-std::size_t write_some(const Descriptor& socket, std::span<const std::byte> head, std::span<const std::byte> body) {
-  std::array parts{iovec{const_cast<std::byte*>(head.data()), head.size()},
-                   iovec{const_cast<std::byte*>(body.data()), body.size()}};
-  const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+std::size_t write_some(const Descriptor& socket, std::span<const std::span<const std::byte>> parts,
+                       std::size_t skipped) {
+  std::array<iovec, 128> vectors;
+  msghdr message{.msg_iov = vectors.data()};
+  for (const std::span<const std::byte> part : parts.first(std::min(parts.size(), vectors.size()))) {
+    const std::size_t done = std::min(skipped, part.size());
+    skipped -= done;
+    vectors[message.msg_iovlen++] = {const_cast<std::byte*>(part.data()) + done, part.size() - done};
+  }
   return transferred(sendmsg(socket.get(), &message, MSG_NOSIGNAL));
 }
 

@@ -32,8 +32,10 @@ Endpoint local_endpoint(const Descriptor& socket);
 /// Reads what is there, up to the size of `into`, and says how much that was. Throws a PeerError if the connection
 /// has ended.
 std::size_t read_some(const Descriptor& socket, std::span<std::byte> into);
-/// Writes as much of `head` and then `body` as fits, and says how much that was. Throws likewise.
-std::size_t write_some(const Descriptor& socket, std::span<const std::byte> head, std::span<const std::byte> body);
+/// Of the parts laid end to end, writes as much as fits after the first `skipped` bytes, and says how much that was.
+/// Throws likewise.
+std::size_t write_some(const Descriptor& socket, std::span<const std::span<const std::byte>> parts,
+                       std::size_t skipped);
 
 /// poll(2). False at the deadline.
 bool wait_for_any(std::span<pollfd> watched, Deadline deadline);

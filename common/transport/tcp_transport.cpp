@@ -2,6 +2,7 @@
 #include <map>
 
 #include "common/base/error.h"
+#include "common/base/units.h"
 #include "common/transport/channel.h"
 #include "common/transport/framing.h"
 
@@ -22,49 +23,75 @@ class Connection {
     return {socket_.get(), static_cast<short>(outgoing_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
   }
 
-  /// Writes until the socket is full.
+  /// Writes until the socket is full. Small frames go together, so that a round of many chunks costs one call.
   void write(Receiver& receiver) {
     while (!outgoing_.empty()) {
-      const Outgoing& next = outgoing_.front();
-      const std::size_t of_header = std::min(written_, next.header.size());
-      written_ += write_some(socket_, std::span(next.header).subspan(of_header),
-                             next.payload.span().subspan(written_ - of_header));
-      if (written_ < next.header.size() + next.payload.size()) return;
-      const Tag tag = next.tag;
-      outgoing_.pop_front();
-      written_ = 0;
-      receiver.sent(framer_.peer(), tag);
+      std::size_t offered = 0;
+      parts_.clear();
+      for (auto next = outgoing_.begin(); next != outgoing_.end() && offered < written_ + kBatchBytes; ++next) {
+        parts_.insert(parts_.end(), {next->header, next->payload.span()});
+        offered += next->size();
+      }
+      written_ += write_some(socket_, parts_, written_);
+      const bool full = written_ < offered;
+      while (!outgoing_.empty() && written_ >= outgoing_.front().size()) {
+        const Tag tag = outgoing_.front().tag;
+        written_ -= outgoing_.front().size();
+        outgoing_.pop_front();
+        receiver.sent(framer_.peer(), tag);
+      }
+      if (full) return;
     }
   }
 
-  /// Reads one frame at most, so that it is summed and passed on while it is still in the cache.
+  /// Reads one large frame at most, so that it is summed and passed on while it is still in the cache. It goes straight
+  /// to its place. Headers and small frames come through a buffer, many in one call.
   void read(Receiver& receiver) {
-    if (read_ < header_.size()) {
-      read_ += read_some(socket_, std::span(header_).subspan(read_));
-      if (read_ < header_.size()) return;
-      const Frame frame = framer_.read(header_);
-      tag_ = frame.tag;
-      payload_ = receiver.place(framer_.peer(), tag_, frame.payload_bytes);
-    }
-    read_ += read_some(socket_, payload_.span().subspan(read_ - header_.size()));
-    if (read_ < header_.size() + payload_.size()) return;
-    read_ = 0;
-    receiver.received(framer_.peer(), tag_, std::exchange(payload_, {}));
+    std::span<const std::byte> buffered;
+    if (!tag_) buffered = std::span(buffer_).first(read_some(socket_, buffer_));
+    const auto fill = [&](std::span<std::byte> target) {
+      const std::size_t count = std::min(buffered.size(), target.size() - read_);
+      std::ranges::copy(buffered.first(count), target.subspan(read_).begin());
+      buffered = buffered.subspan(count);
+      read_ += count;
+    };
+    do {
+      if (!tag_) {
+        fill(header_);
+        if (read_ < header_.size()) return;
+        const Frame frame = framer_.read(header_);
+        tag_ = frame.tag;
+        payload_ = receiver.place(framer_.peer(), frame.tag, frame.payload_bytes);
+        read_ = 0;
+      }
+      fill(payload_.span());
+      read_ += read_some(socket_, payload_.span().subspan(read_));
+      if (read_ < payload_.size()) return;
+      read_ = 0;
+      receiver.received(framer_.peer(), *std::exchange(tag_, std::nullopt), std::exchange(payload_, {}));
+    } while (!buffered.empty());
   }
 
  private:
+  static constexpr std::size_t kBatchBytes = 16 * kKiB;
+
   struct Outgoing {
     Tag tag;
     HeaderBytes header;
     Bytes payload;
+
+    [[nodiscard]] std::size_t size() const { return header.size() + payload.size(); }
   };
 
   Descriptor socket_;
   Framer framer_;
   std::deque<Outgoing> outgoing_;
+  std::vector<std::span<const std::byte>> parts_;
   std::size_t written_ = 0;
+
+  std::array<std::byte, kBatchBytes> buffer_{};
   HeaderBytes header_{};
-  Tag tag_;
+  std::optional<Tag> tag_;  ///< once the header is in
   Bytes payload_;
   std::size_t read_ = 0;
 };

@@ -104,7 +104,8 @@ TEST_CASE("strangers can neither take a peer's place nor hold up the connection"
       const Endpoint endpoint = Endpoint::parse(address.substr(address.rfind('/') + 1));
       const Descriptor silent = connect_to(endpoint, deadline);
       const Descriptor babbling = connect_to(endpoint, deadline);
-      write_some(babbling, pattern(300).span(), {});
+      const Bytes noise = pattern(300);
+      write_some(babbling, std::array{std::span<const std::byte>(noise.span())}, 0);
       zmq::context_t context;
       std::vector<zmq::socket_t> dealers;
       std::vector<Channel> channels;
