@@ -31,7 +31,9 @@ int main(int argc, char** argv) {
     spdlog::set_default_logger(spdlog::stderr_color_mt("lockstep"));
     spdlog::set_pattern("%^%l%$: %v");
     const auto options = parse_command_line({argv, argv + argc});
-    return !options || run(*options) ? kSuccess : kRunFailed;
+    const bool succeeded = !options || run(*options);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw RunError("cannot write to standard output");
+    return succeeded ? kSuccess : kRunFailed;
   } catch (const std::exception& error) {
     spdlog::error("{}", printable(error.what()));
     return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kRunFailed;

@@ -89,13 +89,15 @@ class MpiReducer final : public Reducer {
   bool aborted_ = false;
 };
 
-std::vector<std::string> mpirun(int ranks) {
+std::vector<std::string> mpirun(const Settings& settings, int ranks) {
   // Unbound, like every other arm's ranks, and giving way while it waits, since it polls.
   std::vector<std::string> command{LOCKSTEP_MPIRUN, "--quiet", "--oversubscribe", "--bind-to", "none"};
   command.insert(command.end(), {"--mca", "mpi_yield_when_idle", "1"});
   // On this machine and its loopback alone, even inside a scheduler's allocation.
   command.insert(command.end(), {"--mca", "plm", "isolated", "--mca", "ras", "^slurm,gridengine,tm,lsf"});
   command.insert(command.end(), {"--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"});
+  const char* transports = settings["transport"] == "tcp" ? "self,tcp" : "^tcp,openib,ofi,uct,usnic";
+  command.insert(command.end(), {"--mca", "pml", "ob1", "--mca", "btl", transports});
   if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
   command.insert(command.end(), {"-np", std::to_string(ranks)});
   return command;
@@ -109,6 +111,13 @@ LOCKSTEP_PLUGIN(registry) {
     return std::make_unique<lockstep::MpiReducer>(context);
   });
   backend.model_as("ring", lockstep::ring);
+  backend.settings = {
+      lockstep::Setting::choice("transport", "shm", {"shm", "tcp"}, "Open MPI's shared memory, or its TCP")};
+  backend.check = [](const lockstep::Settings& settings, const lockstep::Cluster& cluster,
+                     std::size_t /*arena_bytes*/) {
+    if (cluster.hosts() == 1 || settings["transport"] == "tcp") return;
+    throw lockstep::InputError("shared memory cannot span hosts; use mpi:transport=tcp");
+  };
   backend.launcher = lockstep::mpirun;
   backend.obstacle = [] { return access(LOCKSTEP_MPIRUN, X_OK) == 0 ? "" : "mpirun is missing: install openmpi-bin"; };
   backend.libraries["Open MPI"] = fmt::format("{}.{}.{}", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);

@@ -28,7 +28,7 @@ struct Backend {
   /// Names `schedule` where that only stands in for traffic which our transports do not carry.
   std::string model;
   /// The command that must start that many ranks, up to the program's name.
-  std::function<std::vector<std::string>(int ranks)> launcher;
+  std::function<std::vector<std::string>(const Settings&, int ranks)> launcher;
 
   /// Whether it can use a 16-bit wire.
   bool narrows = false;

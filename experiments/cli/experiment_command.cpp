@@ -1,8 +1,11 @@
 #include <unistd.h>
 
+#include <filesystem>
+
 #include <spdlog/spdlog.h>
 
 #include "common/base/error.h"
+#include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/transport/transport.h"
 #include "experiments/cli/commands.h"
@@ -23,6 +26,40 @@
 namespace lockstep {
 namespace {
 
+namespace fs = std::filesystem;
+
+/// Through a symbolic link, which the rename would otherwise replace.
+std::string save_path(const Options& options) {
+  const std::string typed = path_option(options, "--save");
+  std::error_code error;
+  const fs::path target = fs::is_symlink(typed, error) ? fs::canonical(typed, error) : fs::path();
+  return target.empty() ? typed : target.string();
+}
+
+void check_save_path(const std::string& save, const std::string& out, const proto::Results& planned) {
+  if (save.empty()) return;
+  std::error_code error;
+  const proto::Work& work = planned.experiment().work();
+  if (fs::equivalent(save, work.data(), error) ||
+      (fs::equivalent(save, work.weights(), error) && planned.plan_size() > 1)) {
+    throw InputError("--save would replace " + in_quotes(save) + ", which the trials read; choose another file");
+  }
+  const bool in_new_folder = !fs::exists(out, error) && fs::absolute(save).lexically_normal().remove_filename() ==
+                                                            (fs::absolute(out) / "").lexically_normal();
+  if (!in_new_folder) require_writable(save);
+}
+
+/// Those that change what the libraries do.
+void record_variables(proto::Machine& machine) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    for (const char* prefix :
+         {"CUDA_VISIBLE_", "DNNL_", "GLIBC_TUNABLES=", "GOMP_", "NCCL_", "OMP_", "OMPI_MCA_", "ONEDNN_"}) {
+      if (variable.starts_with(prefix)) machine.add_variables(printable(variable));
+    }
+  }
+}
+
 proto::Results plan_experiment(const Options& options, Registry& registry) {
   proto::Results results;
   results.set_format_version(kResultsFormatVersion);
@@ -32,8 +69,9 @@ proto::Results plan_experiment(const Options& options, Registry& registry) {
   results.set_origin("measured");
 
   *results.mutable_machine() = describe_machine();
+  record_variables(*results.mutable_machine());
   *results.mutable_experiment() = interpret(options, results.machine(), registry);
-  const auto plan = plan_trials(results.experiment(), registry, path_option(options, "--save"));
+  const auto plan = plan_trials(results.experiment(), registry, save_path(options));
   results.mutable_plan()->Add(plan.begin(), plan.end());
 
   const auto engine_libraries = make_engine(results.experiment().compute().engine())->library_versions();
@@ -65,8 +103,9 @@ bool run_experiment(const Options& options) {
   proto::Results results = plan_experiment(options, registry);
   warn_of_idle_gpus(options, results.experiment());
   const std::string data = preflight(results, registry);
-  const ResultsFolder folder(path_option(options, "--out", fresh_results_path(options.command)),
-                             options.has("--overwrite"));
+  const std::string out = path_option(options, "--out", fresh_results_path(options.command));
+  check_save_path(save_path(options), out, results);
+  const ResultsFolder folder(out, options.has("--overwrite"));
   spdlog::info("{} of {} steps; {}", counted(results.plan_size(), "trial"),
                results.experiment().warmup() + results.experiment().steps(), data);
 

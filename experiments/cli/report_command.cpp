@@ -16,6 +16,7 @@ bool run_report(const Options& options) {
   const proto::Results results = read_results(path);
   fmt::print("{}", format_report(summarize(results)));
   std::fflush(stdout);
+  if (!is_directory(path) && path.filename() != "results.json") return true;  // the files beside it are another's
   const std::filesystem::path folder = is_directory(path) ? path : absolute(path).parent_path();
   write_derived(results, folder);
   spdlog::info("chart: {}", printable((folder / "chart.svg").string()));

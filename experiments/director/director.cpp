@@ -1,5 +1,7 @@
 #include "experiments/director/director.h"
 
+#include <cstdio>
+
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "experiments/director/interruption.h"
@@ -32,6 +34,19 @@ std::optional<std::string> reason_to_skip(const proto::Results& results, const p
   return std::nullopt;
 }
 
+/// Weights that were not found right must not replace a good file, nor lie about.
+struct UnjudgedWeights {
+  const proto::Trial& trial;
+
+  void accept() const {
+    if (trial.save().empty() || std::rename(unjudged_weights(trial).c_str(), trial.save().c_str()) == 0) return;
+    throw RunError(with_cause("cannot write " + in_quotes(trial.save())));
+  }
+  ~UnjudgedWeights() {
+    if (!trial.save().empty()) std::remove(unjudged_weights(trial).c_str());
+  }
+};
+
 }  // namespace
 
 void direct(proto::Results& results, Registry& registry, const TrialRunner& run_trial,
@@ -47,6 +62,7 @@ void direct(proto::Results& results, Registry& registry, const TrialRunner& run_
       result.set_message(*reason);
     } else {
       const StealMeter steal;
+      const UnjudgedWeights weights{trial};
       const Arm arm = resolve_arm(arm_named(results.experiment(), trial.arm()), registry);
       try {
         const auto reports = run_trial(results.experiment(), trial, arm, [&](const proto::Position& slowest) {
@@ -54,6 +70,7 @@ void direct(proto::Results& results, Registry& registry, const TrialRunner& run_
           progress.update(trial, slowest);
         });
         judge(result, reports, arm, results);
+        if (result.status() == proto::TrialResult::OK) weights.accept();
       } catch (const RunError& error) {
         Interruption::check();  // a signal to the whole job kills ranks too, and is not their fault
         result.set_status(proto::TrialResult::FAILED);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "common/base/error.h"
-#include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/director/gpu_preflight.h"
@@ -24,6 +23,14 @@ void require_memory(double needed, const std::string& what, const std::string& r
   throw InputError(fmt::format("not enough memory: {} would need about {}, and {} is available; lower {}", what,
                                format_bytes(static_cast<std::uint64_t>(std::min(needed, 1e19))),
                                format_bytes(available), remedy));
+}
+
+void require_descriptors(const proto::Trial& trial) {
+  const std::uint64_t needed = 64 + 6 * std::uint64_t{trial.workers() + trial.dedicated_servers()};
+  if (const std::uint64_t limit = raise_descriptor_limit(); limit < needed) {
+    throw InputError(fmt::format("{} need {} open files a process, and the limit is {}; raise it with ulimit -n",
+                                 counted(trial.workers(), "worker"), needed, limit));
+  }
 }
 
 /// Of all the trial's ranks, each with that many copies of the gradient.
@@ -57,7 +64,6 @@ std::string check_training(const proto::Experiment& experiment, const std::vecto
                    fmt::format("{} at batch {}", counted(trial.workers(), "worker"), batch),
                    "--batch, --image-size or --workers");
     data->require_batches(std::size_t{trial.workers()} * trial.batch(), experiment.warmup() + experiment.steps());
-    if (!trial.save().empty()) require_writable(trial.save());
   }
   if (!work.weights().empty()) load_state(graph, work.weights());
   return data->describe();
@@ -74,6 +80,7 @@ std::string preflight(const proto::Results& planned, Registry& registry) {
   }
   std::string data = is_exchange(experiment) ? check_exchanges(one_repeat) : check_training(experiment, one_repeat);
   for (const proto::Trial& trial : one_repeat) {
+    require_descriptors(trial);
     const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
     arm.check(cluster_of(experiment, static_cast<int>(trial.workers())), trial.gradient_bytes());
   }

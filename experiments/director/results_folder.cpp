@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <array>
 #include <ctime>
 #include <filesystem>
 
@@ -18,7 +19,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool worth_keeping(const std::string& file) {
+bool worth_keeping(const fs::path& folder) {
+  const fs::path file = folder / "results.json";
+  if (!fs::exists(file)) {
+    return std::ranges::any_of(std::array{"results.csv", "pairs.csv", "chart.svg"},
+                               [&](const char* name) { return fs::exists(folder / name); });
+  }
   try {
     const proto::Results results = read_results(file);
     return std::ranges::any_of(results.trials(),
@@ -34,13 +40,12 @@ ResultsFolder::ResultsFolder(std::string path, bool overwrite) : path_(std::move
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) throw InputError(with_cause("cannot make the folder " + in_quotes(path_), error.value()));
-  const std::string file = path_ + "/results.json";
-  require_writable(file);
+  require_writable(path_ + "/results.json");
   lock_ = Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw InputError("another experiment is writing to " + in_quotes(path_));
   }
-  if (!overwrite && fs::exists(file) && worth_keeping(file)) {
+  if (!overwrite && worth_keeping(path_)) {
     throw InputError(in_quotes(path_) + " already holds results: choose another --out, or give --overwrite");
   }
 }

@@ -29,6 +29,7 @@ void Roster::heard(Rank rank, const proto::Position& position, TimePoint now) {
 void Roster::failed(Rank rank, const proto::Failure& failure, TimePoint now) {
   entries_[rank].failure = failure;
   entries_[rank].end.clear();
+  if (!troubled_at_ && failure.blames_peer()) stall_ = silence(timeout_ / 2, now);  // mpirun may yet wake and kill it
   troubled_.push_back(rank);
   troubled_at_ = troubled_at_.value_or(now);
 }
@@ -41,7 +42,7 @@ void Roster::ended(Rank rank, const std::string& how, TimePoint now) {
 }
 
 std::optional<std::string> Roster::diagnosis(TimePoint now) const {
-  if (troubled_at_) return now - *troubled_at_ < kHearing ? std::nullopt : std::optional(blame(now));
+  if (troubled_at_) return now - *troubled_at_ < kHearing ? std::nullopt : std::optional(blame());
   if (auto silent = silence(timeout_, now)) return silent;
   if (now - progressed_at_ < patience(timeout_)) return std::nullopt;
   return fmt::format("{} made no progress for {} {}", who(last_worker()), format_duration(now - progressed_at_),
@@ -74,16 +75,16 @@ std::optional<std::string> Roster::silence(Seconds longer_than, TimePoint now) c
                      format_duration(now - entries_[*quietest].heard_at));
 }
 
-std::string Roster::blame(TimePoint now) const {
+std::string Roster::blame() const {
   const auto complaint = [&](Rank rank) {
     return fmt::format("{} failed {}: {}", who(rank), where(rank), entries_[rank].failure->message());
   };
+  if (stall_) return *stall_;
   for (const Rank rank : troubled_) {
     const Entry& entry = entries_[rank];
     if (!entry.end.empty()) return fmt::format("{} {} {}", who(rank), entry.end, where(rank));
     if (!entry.failure->blames_peer()) return complaint(rank);
   }
-  if (auto silent = silence(timeout_ / 2, now)) return *silent;
   const Rank witness = troubled_.front();
   const Rank last = last_worker();
   if (order_of(entries_[last].position) >= order_of(entries_[witness].position)) return complaint(witness);

@@ -39,14 +39,15 @@ class Roster {
   [[nodiscard]] std::string who(Rank rank) const;
   [[nodiscard]] std::string where(Rank rank) const;
   [[nodiscard]] std::optional<std::string> silence(Seconds longer_than, TimePoint now) const;
-  [[nodiscard]] std::string blame(TimePoint now) const;
+  [[nodiscard]] std::string blame() const;
 
   int workers_;
   Seconds timeout_;
   std::vector<Entry> entries_;
   TimePoint progressed_at_;
   std::optional<TimePoint> troubled_at_;
-  std::vector<Rank> troubled_;  ///< in the order in which it became known
+  std::optional<std::string> stall_;  ///< of a rank that was already silent when a peer first complained
+  std::vector<Rank> troubled_;        ///< in the order in which it became known
 };
 
 }  // namespace lockstep

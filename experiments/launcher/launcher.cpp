@@ -33,10 +33,10 @@ std::map<std::string, std::string> rank_environment(const std::string& token) {
 }
 
 /// A process for each rank, or the one launcher that the backend asks for.
-void start_ranks(std::deque<Process>& processes, int ranks, const Backend& backend,
+void start_ranks(std::deque<Process>& processes, int ranks, const Arm& arm,
                  const std::vector<std::string>& rank_command, const std::string& token) {
-  if (backend.launcher) {
-    std::vector<std::string> command = backend.launcher(ranks);
+  if (arm.backend.launcher) {
+    std::vector<std::string> command = arm.backend.launcher(arm.settings, ranks);
     command.insert(command.end(), rank_command.begin(), rank_command.end());
     processes.emplace_back(command, rank_environment(token), SIGTERM);
     spdlog::debug("{} is process {}", command.front(), processes.back().id());
@@ -59,7 +59,7 @@ std::vector<proto::Report> launch_trial(const proto::Experiment& experiment, con
   const std::string token = fresh_token();
   Coordinator coordinator({"127.0.0.1", 0}, token, ranks, experiment);
   std::deque<Process> processes;
-  start_ranks(processes, ranks, arm.backend,
+  start_ranks(processes, ranks, arm,
               {own_executable(), "rank", "--world-size", std::to_string(ranks), "--coordinator",
                coordinator.endpoint().text(), "--timeout", fmt::format("{}s", experiment.timeout_s())},
               token);
@@ -77,7 +77,10 @@ std::vector<proto::Report> launch_trial(const proto::Experiment& experiment, con
     return reports;
   } catch (const RunError& error) {
     coordinator.abort(error.what());
-    throw LaunchFailure(error.what(), coordinator.see_off(deadline_in(kTimeToLeave)));
+    std::vector<Rank> stayed = coordinator.see_off(deadline_in(kTimeToLeave));
+    // A signal in the middle of its own clearing up makes mpirun crash.
+    if (arm.backend.launcher) processes.front().fate(deadline_in(kTimeToLeave));
+    throw LaunchFailure(error.what(), std::move(stayed));
   }
 }
 

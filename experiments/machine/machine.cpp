@@ -1,6 +1,7 @@
 #include "experiments/machine/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 
 #include <cmath>
@@ -96,6 +97,15 @@ std::uint64_t available_memory_bytes(const std::string& root) {
 }
 
 std::uint64_t peak_memory_bytes() { return number_in(field("/proc/self/status", "VmHWM")) * kKiB; }
+
+std::uint64_t raise_descriptor_limit() {
+  constexpr rlim_t kPlenty = 16384;  // mpirun closes every possible descriptor, one by one
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kPlenty));
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
 
 StealMeter::Ticks StealMeter::read() const {
   std::ifstream file(root_ + "/proc/stat");

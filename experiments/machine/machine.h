@@ -19,6 +19,9 @@ std::uint64_t available_memory_bytes(const std::string& root = "");
 /// Of this process.
 std::uint64_t peak_memory_bytes();
 
+/// Allows this process and its children as many open files as it may, and says how many that is.
+std::uint64_t raise_descriptor_limit();
+
 /// The share of all processor time that the hypervisor has taken since this was made.
 class StealMeter {
  public:

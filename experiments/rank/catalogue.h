@@ -19,6 +19,9 @@ Arm resolve_arm(const proto::Arm& stored, Registry& registry);
 inline bool is_exchange(const proto::Experiment& experiment) { return experiment.command() == "exchange"; }
 inline bool is_on_gpus(const proto::Experiment& experiment) { return experiment.compute().engine() == "cudnn"; }
 
+/// Where worker 0 leaves its weights until the director has judged the trial.
+inline std::string unjudged_weights(const proto::Trial& trial) { return trial.save() + ".unjudged"; }
+
 Cluster cluster_of(const proto::Experiment& experiment, int workers);
 UpdateRule rule_of(const proto::Experiment& experiment);
 Graph graph_of(const proto::Work& work);

@@ -44,7 +44,7 @@ class ExchangeRun final : public TrialRun {
         known.write_gradients(step, host.span());
         copy(arena, host);
       }
-      participant_.meet();
+      participant_.start_together();
       const TimePoint start = Clock::now();
       participant_.exchange_all(step, context.deadline());
       const TimePoint end = Clock::now();

@@ -1,5 +1,7 @@
 #include "experiments/rank/participant.h"
 
+#include <thread>
+
 #include <fmt/core.h>
 #include <xxhash.h>
 
@@ -43,6 +45,17 @@ void Participant::leave() {
 void Participant::meet() {
   // Workers of the control drift apart, the more the longer they run.
   group_->barrier(deadline_in(patience(context_.timeout) + Seconds(seconds_at(Clock::now()))));
+}
+
+void Participant::start_together() {
+  const TimePoint proposed = Clock::now() + std::chrono::microseconds(300 + 50 * group_->size());
+  TimePoint start;
+  for (const std::string& ticks : group_->all_gather(std::to_string(proposed.time_since_epoch().count()),
+                                                     deadline_in(patience(context_.timeout)))) {
+    start = std::max(start, TimePoint(Clock::duration(std::stoll(ticks))));
+  }
+  std::this_thread::sleep_until(start - std::chrono::microseconds(150));  // a sleep ends late by about that much
+  while (Clock::now() < start) std::this_thread::yield();
 }
 
 void Participant::begin_step(Step step) {

@@ -29,6 +29,9 @@ class Participant {
   /// Waits for the others, so that nobody's clearing up takes processor time from a step that is still being timed.
   void end_steps();
   void meet();
+  /// A meeting that all ranks leave at the same instant. The director wakes them one by one, and an early rank would
+  /// count its wait for the last as time spent exchanging.
+  void start_together();
 
   /// On the clock of the results.
   [[nodiscard]] double seconds_at(TimePoint time) const;

@@ -105,7 +105,7 @@ class TrainingRun final : public TrialRun {
     const Buffer<float> statistics = on_host(*device_, statistics_, participant_.context().deadline());
     const ModelState state{
         {weights.begin(), weights.end()}, {statistics.begin(), statistics.end()}, batches_tracked_ + total_steps()};
-    save_state(graph_, state, trial_.save());
+    save_state(graph_, state, unjudged_weights(trial_));
   }
 
   const proto::Experiment& experiment_;

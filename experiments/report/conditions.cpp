@@ -13,6 +13,11 @@
 namespace lockstep {
 namespace {
 
+std::string setting_of(const proto::Arm& arm, const std::string& name) {
+  const auto found = arm.settings().find(name);
+  return found == arm.settings().end() ? "" : found->second;
+}
+
 std::string describe_buffers(const proto::Results& results) {
   std::set<std::string> owners;
   for (const proto::TrialResult& result : results.trials()) {
@@ -55,9 +60,21 @@ std::string describe_machine(const proto::Results& results) {
   for (const std::string& gpu : machine.gpus()) ++gpus[gpu];
   for (const auto& [gpu, count] : gpus) hardware += fmt::format(", {} × {}", count, gpu);
   if (hosts.size() > 1) return fmt::format("The ranks ran on {} hosts (the first: {}).", hosts.size(), hardware);
-  const bool has_nccl = std::ranges::count(results.experiment().arms(), "nccl", &proto::Arm::backend) > 0;
-  return fmt::format("All ranks ran on one host ({}) and talked over loopback{}, not a network.", hardware,
-                     has_nccl ? " or, with nccl, the GPUs' own links" : "");
+  const std::string text = fmt::format("All ranks ran on one host ({}), with no network:", hardware);
+  std::map<std::string_view, std::vector<std::string>> arms;  // by medium
+  for (const proto::Arm& arm : results.experiment().arms()) {
+    if (arm.backend() == "none") continue;
+    const bool shares_memory = arm.backend() == "shm" || setting_of(arm, "transport") == "shm";
+    const bool is_known = arm.backend() == "gloo" || !setting_of(arm, "transport").empty();
+    const char* other = arm.backend() == "nccl" ? "the GPUs' own links" : "means unknown to lockstep";
+    arms[shares_memory ? "shared memory" : is_known ? "loopback" : other].push_back(arm.name());
+  }
+  std::vector<std::string> clauses;
+  clauses.reserve(arms.size());
+  for (const auto& [medium, names] : arms) {
+    clauses.push_back(fmt::format("{} used {}", arms.size() == 1 ? "the exchange" : join(names, ", "), medium));
+  }
+  return text + " " + (clauses.empty() ? "nothing was exchanged" : join(clauses, "; ")) + ".";
 }
 
 /// An arm with dedicated servers uses more of the machine than its worker count says.
@@ -72,6 +89,11 @@ std::string describe_servers(const proto::Results& results) {
     text += fmt::format(" {} had {}{} besides its workers.", arm,
                         counts.size() > 1 ? fmt::format("{} to ", *counts.begin()) : "",
                         counted(*counts.rbegin(), "dedicated server"));
+  }
+  for (const proto::Arm& arm : results.experiment().arms()) {
+    const auto asked = std::strtoul(setting_of(arm, "servers").c_str(), nullptr, 10);
+    if (setting_of(arm, "placement") != "colocated" || asked <= results.experiment().workers(0)) continue;
+    text += fmt::format(" With fewer than {} workers, {} had one server for each.", asked, arm.name());
   }
   return text;
 }
@@ -89,9 +111,9 @@ std::string describe_rounding(const proto::Results& results) {
   const std::set<std::string_view> own_all_reduces{"ring", "halving", "tree", "hierarchical", "shm"};
   std::map<std::string, std::vector<std::string>> arms;  // by what they round
   for (const proto::Arm& arm : results.experiment().arms()) {
-    const auto wire = arm.settings().find("wire");
-    if (wire == arm.settings().end() || wire->second == "fp32" || arm.backend() == "none") continue;
-    std::string rounding = "gradients are rounded to " + wire->second;
+    const std::string wire = setting_of(arm, "wire");
+    if (wire.empty() || wire == "fp32" || arm.backend() == "none") continue;
+    std::string rounding = "gradients are rounded to " + wire;
     if (arm.backend() == "ps") {
       rounding += results.experiment().command() == "exchange"
                       ? " going up and their means coming down, and the server adds in fp32"

@@ -168,7 +168,10 @@ TEST_CASE("the blame goes to the cause, not to whoever complains first") {
   }
   SECTION("a silence, with a witness or without") {
     all_beat(10, 2);
-    if (GENERATE(true, false)) roster.failed(0, complaint("timed out", true), at(10));
+    if (GENERATE(true, false)) {
+      roster.failed(0, complaint("timed out", true), at(11.7));
+      roster.ended(2, "vanished", at(11.8));
+    }
     CHECK(roster.diagnosis(at(12)) == "rank 2 stalled at step 5: no heartbeat for 11 s");
   }
   SECTION("a laggard") {

@@ -113,6 +113,7 @@ TEST_CASE("exchange gives a row for each size, and checks every sum") {
     CHECK(std::stod(row.at("busiest_link_bytes")) == 2 * std::stod(row.at("bytes")));
     CHECK(std::stod(row.at("exchange_ms")) > 0);
   }
+  CHECK_THAT(run.output(), ContainsSubstring("shared"));
   CHECK(sizes == std::vector<std::string>{"0", "1024", "2048", "3072"});
 
   const std::string drifting = faulty("fault=drift,rank=all,step=1");

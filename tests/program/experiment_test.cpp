@@ -95,6 +95,25 @@ TEST_CASE("three workers match PyTorch's update through either backend") {
   }
 }
 
+TEST_CASE("saved weights replace a file only when they were found right, and never one that later trials read") {
+  const std::string options = kSmall + "--batch 2 --workers 2 --steps 4 ";
+  Lockstep first("train ring" + options + "--save run/w.safetensors");
+  REQUIRE(first.wait() == 0);
+  const std::string file = first.path("run/w.safetensors");
+  const std::string good = read_file(file, kGiB);
+  const std::string in_place = options + "--weights " + file + " --save " + file;
+
+  CHECK(Lockstep("train ring ps" + in_place).wait() == 2);
+  CHECK(Lockstep("train ring --lr 1e20" + in_place).wait() == 1);
+  CHECK((read_file(file, kGiB) == good));
+  CHECK_FALSE(std::filesystem::exists(file + ".unjudged"));
+  CHECK(Lockstep("train ring" + in_place).wait() == 0);
+  CHECK((read_file(file, kGiB) != good));
+
+  std::filesystem::remove(first.path("run/results.json"));
+  CHECK(Lockstep("train ring" + options + "--out " + first.path("run")).wait() == 2);  // its CSV files are still there
+}
+
 TEST_CASE("bad usage gets status 2 and one line that names the cause, and nothing is started or written") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "name a command"},

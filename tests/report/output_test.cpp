@@ -180,7 +180,7 @@ TEST_CASE("shared cores and extra servers are stated wherever the numbers are") 
   }
   CHECK_THAT(stored(results, "chart.svg"), ContainsSubstring(">oversubscribed</text>") &&
                                                ContainsSubstring("ps had 3 dedicated servers") &&
-                                               ContainsSubstring("loopback"));
+                                               ContainsSubstring("no network"));
   const std::string report = format_report(summarize(results));
   CHECK(occurrences(report, "[1] oversubscribed: ") == 1);
   CHECK(occurrences(report, "[1]\n") == 3);
@@ -211,7 +211,7 @@ TEST_CASE("the conditions say that hosts are only groups, and what a 16-bit wire
                  ContainsSubstring("With ps, gradients are rounded to bf16 going up and weights coming down") &&
                  ContainsSubstring("With ring, gradients are rounded to bf16 and added in fp32") &&
                  ContainsSubstring("With nccl, gradients are rounded to bf16 and added in 16 bits") &&
-                 !ContainsSubstring("tree") && !ContainsSubstring("none"));
+                 !ContainsSubstring("tree, gradients") && !ContainsSubstring("none"));
 }
 
 TEST_CASE("training shows the global batch, the rate and the loss beside the throughput") {
