@@ -222,6 +222,7 @@ Backend schedule_backend(const std::string& name, const std::string& summary, co
                                 [&](Port& port) { return std::make_unique<Executor>(topology, context, port); });
           },
       .schedule = [topology](Schedule& sink, const Cluster& cluster, const Settings&) { topology(sink, cluster); },
+      .segments_in_slab = kSegmentsInLargestSlab,
       .narrows = true,
   };
 }

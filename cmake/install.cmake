@@ -13,6 +13,8 @@ install(TARGETS lockstep_allreduce lockstep_common LIBRARY DESTINATION lib)
 install(DIRECTORY allreduce common DESTINATION include/lockstep FILES_MATCHING PATTERN "*.h"
         REGEX "/(cuda|gloo|mpi|nccl|shm)$" EXCLUDE)
 
+install(DIRECTORY experiments/presets DESTINATION share/lockstep FILES_MATCHING PATTERN "*.toml")
+
 # find_package(lockstep) works on an installation and on the build tree alike.
 function(write_package folder prefix include_dir)
   configure_file(cmake/lockstep-config.cmake.in ${folder}/lockstep-config.cmake @ONLY)

@@ -4,9 +4,19 @@ lockstep_add_library(report FOLDERS stats report PUBLIC lockstep_common lockstep
 lockstep_add_library(job FOLDERS job machine PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt)
 
 lockstep_add_library(experiments
-  FOLDERS cli director launcher plugins rank
+  FOLDERS cli director emulation launcher plugins presets rank
   PUBLIC lockstep_allreduce lockstep_job lockstep_report lockstep_server lockstep_worker spdlog::spdlog
-  PRIVATE CLI11::CLI11 PkgConfig::xxhash)
+  PRIVATE CLI11::CLI11 PkgConfig::xxhash tomlplusplus::tomlplusplus)
+
+# The presets are compiled in, so that the program needs no files beside it.
+file(GLOB presets CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/presets presets/*/*.toml)
+foreach(preset IN LISTS presets)
+  file(READ presets/${preset} text)
+  string(APPEND entries "{\"${preset}\", R\"toml(${text})toml\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS presets/${preset})
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/presets.inc CONTENT "@entries@" @ONLY)
+
 set_source_files_properties(cli/usage.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_OPTIONS -O0)  # CLI11 takes long to optimise
 

@@ -6,15 +6,20 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "experiments/cli/commands.h"
+#include "experiments/cli/config.h"
 
 namespace lockstep {
 namespace {
 
 enum ExitStatus { kSuccess, kRunFailed, kBadInput };
 
-bool run(const Options& options) {
+bool run(Options options) {
+  if (options.has("--config"))
+    options = overlay(options, read_config(options.path("--config"), config_keys(options.command)));
   if (options.has("--verbose")) spdlog::set_level(spdlog::level::debug);
   if (options.has("--quiet")) spdlog::set_level(spdlog::level::warn);
+  if (options.command == "reproduce") return run_reproduce(options);
+  if (options.command == "profile") return run_profile(options);
   if (options.command == "report") return run_report(options);
   if (options.command == "backends") return run_backends(options);
   if (options.command == "rank") return run_rank(options);

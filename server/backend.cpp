@@ -22,6 +22,9 @@ void check(const Settings& settings, const Cluster& /*cluster*/, std::size_t /*a
   if (settings["phases"] == "serial" && settings["aggregate"] != "host") {
     throw InputError("phases=serial needs aggregate=host, since otherwise there is no in-host phase");
   }
+  if (settings["relay"] == "first" && settings["aggregate"] != "host") {
+    throw InputError("relay=first needs aggregate=host, since otherwise nobody relays");
+  }
 }
 
 }  // namespace

@@ -43,13 +43,18 @@ std::vector<Setting> layout_settings() {
   return {{"servers", "1", "N|hosts|workers", "how many; at most one beside each worker", normalise_servers},
           Setting::choice("placement", "colocated", {"colocated", "dedicated", "both"},
                           "beside workers, or on ranks of their own; with both, servers counts the dedicated ones"),
-          Setting::choice("aggregate", "none", {"none", "host"}, "sum inside each host first")};
+          Setting::choice("aggregate", "none", {"none", "host"}, "sum inside each host first"),
+          Setting::choice("relay", "all", {"all", "first"},
+                          "who makes a host's sum: each of its workers a part, or its first worker the whole")};
 }
 
 Layout::Layout(const Settings& settings, const Cluster& cluster)
-    : cluster_(cluster), aggregates_(settings["aggregate"] == "host"), turns_(aggregates_ ? cluster.workers_on(0) : 1) {
+    : cluster_(cluster), aggregates_(settings["aggregate"] == "host"), first_relays_(settings["relay"] == "first") {
   const int count = count_servers(settings["servers"], cluster);
   const std::string& placement = settings["placement"];
+  // With a server beside every worker, the servers' own places in their hosts already spread the relaying.
+  const bool all_serve = placement == "colocated" && count >= cluster.workers;
+  if (aggregates_ && !first_relays_ && !all_serve) turns_ = cluster.workers_on(0);
   const auto share_out = [&](std::size_t servers, double share) {
     shares_.insert(shares_.end(), servers * turns_, share / static_cast<double>(servers));
   };
@@ -72,7 +77,8 @@ std::optional<Rank> Layout::parent(Chunk chunk, Rank rank) const {
   if (rank == root || rank >= cluster_.workers) return std::nullopt;
   const int host = cluster_.host_of(rank);
   if (!aggregates_ || host == cluster_.host_of(root)) return root;
-  const Rank relay = cluster_.first_on(host) + chunk % cluster_.workers_on(host);
+  const int place = first_relays_ ? 0 : turns_ > 1 ? chunk : root % cluster_.workers_per_host;
+  const Rank relay = cluster_.first_on(host) + place % cluster_.workers_on(host);
   return rank == relay ? root : relay;
 }
 

@@ -8,7 +8,7 @@
 
 namespace lockstep::ps {
 
-/// `servers`, `placement` and `aggregate`, which a Layout reads.
+/// `servers`, `placement`, `aggregate` and `relay`, which a Layout reads.
 std::vector<Setting> layout_settings();
 
 /// Where the servers are, what share of the bytes each takes, and the way from each worker to them.
@@ -36,7 +36,8 @@ class Layout {
  private:
   Cluster cluster_;
   bool aggregates_;
-  int turns_;  ///< chunks a server, so that a host's workers can take turns to relay
+  bool first_relays_;
+  int turns_ = 1;  ///< chunks a server, so that a host's workers can take turns to relay
   int dedicated_ = 0;
   std::vector<Rank> servers_;
   std::vector<double> shares_;  ///< by chunk

@@ -123,6 +123,7 @@ Backend shm_backend() {
   Backend backend = reducer_backend("shm", "all-reduce through shared memory, on one host", shm::make_reducer);
   backend.model_as("direct", direct);
   backend.narrows = true;
+  backend.uses_sockets = false;
   backend.check = [](const Settings& /*settings*/, const Cluster& cluster, std::size_t /*arena_bytes*/) {
     if (cluster.hosts() > 1) throw InputError("shared memory cannot span hosts");
   };

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "common/base/error.h"
+
 namespace lockstep {
 namespace {
 
@@ -86,6 +88,20 @@ std::string printable(std::string_view text) {
     text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return clean;
+}
+
+void require_printable(std::string_view what, std::string_view text) {
+  if (printable(text) != text)
+    throw InputError(fmt::format("{} must be printable UTF-8, not {}", what, in_quotes(text)));
+}
+
+std::string_view plain_text(std::string_view contents) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
+  if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff"))
+    throw InputError("it is UTF-16; save it as UTF-8");
+  if (trim(contents).empty()) throw InputError("it is empty");
+  return contents;
 }
 
 std::string in_quotes(std::string_view text) {

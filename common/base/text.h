@@ -19,6 +19,12 @@ std::string counted(std::size_t count, std::string_view noun);
 /// Valid UTF-8 on one line: control characters and stray bytes become \xNN.
 std::string printable(std::string_view text);
 
+/// Throws an InputError, which starts with `what`, if printable() would change it.
+void require_printable(std::string_view what, std::string_view text);
+
+/// A text file as editors save it, without its byte-order mark. Throws an InputError if it is UTF-16 or blank.
+std::string_view plain_text(std::string_view contents);
+
 /// Someone else's text for a message: printable, in quotes, and cut short if it is long.
 std::string in_quotes(std::string_view text);
 

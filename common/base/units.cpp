@@ -61,6 +61,28 @@ Seconds parse_duration(std::string_view what, std::string_view text) {
   return Seconds(*seconds);
 }
 
+double parse_rate(std::string_view what, std::string_view text) {
+  const std::string lower = lower_case(trim(text));
+  for (const std::string_view unit : {"bit/s", "bits/s", "bit", "bps", "be", "byte/s", "bytes/s", "b/s"}) {
+    if (!lower.ends_with(unit)) continue;
+    const std::size_t at = lower.size() - unit.size();
+    const std::string_view typed = trim(text).substr(at);
+    const bool in_bytes = unit.starts_with("byte") || typed == "B/s" || typed == "B/S" || typed == "Bps";
+    const auto amount = parse_quantity(lower.substr(0, at), {{"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"t", 1e12}});
+    const double rate = amount.value_or(0) / (in_bytes ? 1 : 8);
+    if (rate >= 1e6 / 8 && rate <= 1e14 / 8) return rate;
+  }
+  refuse(what, text, "a rate with its unit, from 1Mbit/s to 100Tbit/s, such as 10Gbit/s");
+}
+
+double parse_fraction(std::string_view what, std::string_view text, double most) {
+  const auto fraction = parse_quantity(text, {{"", 1}, {"%", 0.01}});
+  if (!fraction || *fraction < 0 || *fraction > most) {
+    refuse(what, text, fmt::format("from 0% to {:g}%, such as 5%", 100 * most));
+  }
+  return *fraction;
+}
+
 std::uint64_t parse_count(std::string_view what, std::string_view text, std::uint64_t least, std::uint64_t most) {
   const std::string_view digits = trim(text);
   std::uint64_t count = 0;
@@ -85,6 +107,11 @@ std::string format_bytes(std::uint64_t bytes) {
     if (amount >= 1) return fmt::format("{} {}", std::round(amount * 10) / 10, unit.name);
   }
   return fmt::format("{} B", bytes);
+}
+
+std::string format_rate(double rate) {
+  const double bits = 8 * rate;
+  return bits >= 1e9 ? fmt::format("{:.5g} Gbit/s", bits / 1e9) : fmt::format("{:.5g} Mbit/s", bits / 1e6);
 }
 
 std::string format_duration(Seconds duration) {

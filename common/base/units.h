@@ -21,6 +21,13 @@ std::uint64_t parse_bytes(std::string_view what, std::string_view text);
 /// "700ms", "60s", "2 min". A bare number is refused.
 Seconds parse_duration(std::string_view what, std::string_view text);
 
+/// Bytes a second, from "10Gbit/s", "10 Gbps" or "1.25GB/s". A bare number is refused. Letter case matters only where
+/// it tells bits from bytes: "Gb/s" from "GB/s".
+double parse_rate(std::string_view what, std::string_view text);
+
+/// "5%", or "0.05".
+double parse_fraction(std::string_view what, std::string_view text, double most);
+
 /// A whole number from `least` to `most`.
 std::uint64_t parse_count(std::string_view what, std::string_view text, std::uint64_t least, std::uint64_t most);
 
@@ -29,6 +36,9 @@ double parse_number(std::string_view what, std::string_view text, double least, 
 
 /// "97.5 MiB".
 std::string format_bytes(std::uint64_t bytes);
+
+/// "10 Gbit/s", from bytes a second.
+std::string format_rate(double rate);
 
 /// "250 ms", "12 s", "3 min 20 s".
 std::string format_duration(Seconds duration);

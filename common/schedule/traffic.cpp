@@ -20,15 +20,21 @@ class Counter final : public Schedule {
 
 }  // namespace
 
+void Traffic::Ledger::add(int from, int to, double bytes) {
+  if (from == to) return;
+  sent[from] += bytes;
+  received[to] += bytes;
+}
+
+double Traffic::Ledger::most() const { return std::max(std::ranges::max(sent), std::ranges::max(received)); }
+
 void Traffic::add(Rank from, Rank to, double bytes) {
-  const auto link_of = [&](Rank rank) { return cluster_.hosts() == 1 ? rank : cluster_.host_of(rank); };
-  if (link_of(from) == link_of(to)) return;
-  sent_[link_of(from)] += bytes;
-  received_[link_of(to)] += bytes;
+  ranks_.add(from, to, bytes);
+  hosts_.add(cluster_.host_of(from), cluster_.host_of(to), bytes);
 }
 
 std::uint64_t Traffic::busiest_link_bytes() const {
-  return std::llround(std::max(std::ranges::max(sent_), std::ranges::max(received_)));
+  return std::llround(cluster_.hosts() == 1 ? busiest_rank_bytes() : busiest_host_bytes());
 }
 
 Traffic traffic_of(const Topology& topology, const Cluster& cluster, int ranks, std::uint64_t bytes) {

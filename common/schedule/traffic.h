@@ -7,19 +7,32 @@
 
 namespace lockstep {
 
-/// Bytes in and out of every link of a cluster. A link is a host's; where there is only one host, it is a rank's.
+/// Bytes in and out of every rank and every host of a cluster.
 class Traffic {
  public:
-  Traffic(const Cluster& cluster, int ranks) : cluster_(cluster), sent_(ranks), received_(ranks) {}
+  Traffic(const Cluster& cluster, int ranks) : cluster_(cluster), ranks_(ranks), hosts_(ranks) {}
 
   void add(Rank from, Rank to, double bytes);
-  /// The most bytes that one link sends or receives.
+
+  // The most that any one sends or receives.
+  [[nodiscard]] double busiest_rank_bytes() const { return ranks_.most(); }
+  [[nodiscard]] double busiest_host_bytes() const { return hosts_.most(); }
+  /// A link is a host's; where all the workers have one host, it is a rank's.
   [[nodiscard]] std::uint64_t busiest_link_bytes() const;
 
  private:
+  struct Ledger {
+    explicit Ledger(int size) : sent(size), received(size) {}
+    void add(int from, int to, double bytes);
+    [[nodiscard]] double most() const;
+
+    std::vector<double> sent;
+    std::vector<double> received;
+  };
+
   Cluster cluster_;
-  std::vector<double> sent_;
-  std::vector<double> received_;
+  Ledger ranks_;
+  Ledger hosts_;
 };
 
 /// What one exchange of that many bytes on the wire would send.

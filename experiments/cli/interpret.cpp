@@ -8,6 +8,8 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/exchange/arm.h"
+#include "experiments/cli/cluster_options.h"
+#include "experiments/cli/replay_options.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
 #include "worker/engine/engines.h"
@@ -18,24 +20,10 @@ namespace {
 
 constexpr std::size_t kMostArms = 16;
 constexpr std::size_t kMostSizes = 64;
-constexpr std::uint32_t kMostWorkers = 256;
 constexpr std::uint32_t kMostThreads = 1024;
 constexpr std::uint32_t kLargestBatch = 1 << 20;
 constexpr std::uint32_t kMostSteps = 1'000'000;
 constexpr std::uint32_t kMostRepeats = 1000;
-
-std::uint32_t count(const Options& options, const std::string& name, std::uint32_t fallback, std::uint32_t least,
-                    std::uint32_t most) {
-  return options.has(name) ? parse_count(name, options.text(name), least, most) : fallback;
-}
-
-std::string name_option(const Options& options, const std::string& name, const std::string& fallback) {
-  return lower_case(trim(options.text(name, fallback)));
-}
-
-void require_text(const std::string& what, const std::string& text) {
-  if (printable(text) != text) throw InputError(what + " must be printable UTF-8, not " + in_quotes(text));
-}
 
 void read_arms(const Options& options, Registry& registry, proto::Experiment& experiment) {
   std::map<std::string, std::string> shared;
@@ -50,7 +38,7 @@ void read_arms(const Options& options, Registry& registry, proto::Experiment& ex
 
   std::map<std::string, int> uses;
   const auto add = [&](const Arm& arm) -> proto::Arm& {
-    require_text("an arm", arm.name);
+    require_printable("an arm", arm.name);
     proto::Arm& stored = *experiment.add_arms();
     const int use = ++uses[arm.name];
     stored.set_name(use == 1 ? arm.name : fmt::format("{}#{}", arm.name, use));
@@ -71,7 +59,8 @@ void read_arms(const Options& options, Registry& registry, proto::Experiment& ex
   added.set_implicit(true);
 }
 
-std::set<std::uint32_t> read_workers(const Options& options, const proto::Machine& machine, bool on_gpus) {
+std::set<std::uint32_t> read_workers(const Options& options, const proto::Machine& machine,
+                                     const proto::Experiment& experiment) {
   std::set<std::uint32_t> counts;
   if (options.has("--workers")) {
     for (const std::string& part : split(options.text("--workers"), ',')) {
@@ -80,7 +69,11 @@ std::set<std::uint32_t> read_workers(const Options& options, const proto::Machin
     return counts;
   }
   constexpr std::uint32_t kMostOnProcessors = 8;
-  const std::uint32_t most = on_gpus ? machine.gpus_size() : std::clamp(machine.cores(), 2U, kMostOnProcessors);
+  std::uint32_t most =
+      is_on_gpus(experiment) ? machine.gpus_size() : std::clamp(machine.cores(), 2U, kMostOnProcessors);
+  if (experiment.links().emulated() && (options.has("--replay") || is_scalable(experiment))) {
+    most = std::clamp(4 * experiment.workers_per_host(), kMostOnProcessors, kMostWorkers);
+  }
   if (options.command == "train") return {std::min(2U, most)};
   for (std::uint32_t n = options.command == "exchange" ? 2 : 1; n <= most; n *= 2) counts.insert(n);
   return counts.empty() ? std::set{2U} : counts;  // an exchange takes two, and the lack of a GPU is refused later
@@ -88,18 +81,18 @@ std::set<std::uint32_t> read_workers(const Options& options, const proto::Machin
 
 void read_work(const Options& options, proto::Experiment& experiment) {
   proto::Work& work = *experiment.mutable_work();
-  work.set_model(name_option(options, "--model", "resnet50"));
-  work.set_image_size(count(options, "--image-size", 224, 1, kMaxImageSize));
-  work.set_classes(count(options, "--classes", 1000, 2, kMaxClasses));
-  const bool synthetic = name_option(options, "--data", "synthetic") == "synthetic";
-  work.set_data(synthetic ? "synthetic" : path_option(options, "--data"));
-  work.set_weights(path_option(options, "--weights"));
+  work.set_model(options.word("--model", "resnet50"));
+  work.set_image_size(options.count("--image-size", 224, 1, kMaxImageSize));
+  work.set_classes(options.count("--classes", 1000, 2, kMaxClasses));
+  const bool synthetic = options.word("--data", "synthetic") == "synthetic";
+  work.set_data(synthetic ? "synthetic" : options.path("--data"));
+  work.set_weights(options.path("--weights"));
   if (!options.has("--global-batch")) {
-    work.set_batch(count(options, "--batch", 32, 1, kLargestBatch));
+    work.set_batch(options.count("--batch", 32, 1, kLargestBatch));
     return;
   }
   if (options.has("--batch")) throw InputError("give --batch or --global-batch, not both");
-  work.set_global_batch(count(options, "--global-batch", 0, 1, kLargestBatch));
+  work.set_global_batch(options.count("--global-batch", 0, 1, kLargestBatch));
   for (const std::uint32_t workers : experiment.workers()) {
     if (work.global_batch() % workers == 0) continue;
     throw InputError(fmt::format("--global-batch {} does not divide among {} workers", work.global_batch(), workers));
@@ -128,10 +121,17 @@ void read_sizes(const Options& options, proto::Experiment& experiment) {
 
 void read_engine(const Options& options, const proto::Machine& machine, proto::Experiment& experiment) {
   proto::Compute& compute = *experiment.mutable_compute();
-  const std::string engine = name_option(options, "--engine", "auto");
-  compute.set_engine(engine != "auto" ? engine : machine.gpus().empty() ? "onednn" : "cudnn");
+  if (options.has("--replay")) {
+    compute.set_engine("replay");
+    return;
+  }
+  const std::string engine = options.word("--engine", "auto");
+  if (engine == "replay") throw InputError("say what to replay, as in --replay k80 or --replay 700ms");
+  // An emulated exchange is a scale model, in which a GPU's copies would be out of proportion.
+  const bool prefers_gpus = !machine.gpus().empty() && !(is_exchange(experiment) && experiment.links().emulated());
+  compute.set_engine(engine != "auto" ? engine : prefers_gpus ? "cudnn" : "onednn");
   const std::vector<std::string> precisions = make_engine(compute.engine())->precisions();
-  compute.set_precision(name_option(options, "--precision", precisions.front()));
+  compute.set_precision(options.word("--precision", precisions.front()));
   if (std::ranges::count(precisions, compute.precision()) == 0) {
     throw InputError(fmt::format("the {} engine has no --precision {}; choose from: {}", compute.engine(),
                                  in_quotes(compute.precision()), join(precisions, ", ")));
@@ -151,8 +151,8 @@ void read_engine(const Options& options, const proto::Machine& machine, proto::E
 void read_threads(const Options& options, std::uint32_t cores, proto::Experiment& experiment) {
   // The same at every worker count, or the bars would show the threads and not the backends.
   const std::uint32_t fair_share = std::max(1U, cores / *experiment.workers().rbegin());
-  const std::uint32_t fallback = is_exchange(experiment) || is_on_gpus(experiment) ? 1 : fair_share;
-  experiment.mutable_compute()->set_threads(count(options, "--threads", fallback, 1, kMostThreads));
+  const std::uint32_t fallback = is_scalable(experiment) || is_on_gpus(experiment) ? 1 : fair_share;
+  experiment.mutable_compute()->set_threads(options.count("--threads", fallback, 1, kMostThreads));
 }
 
 void read_optimizer(const Options& options, proto::Sgd& sgd) {
@@ -169,21 +169,14 @@ void read_steps(const Options& options, proto::Experiment& experiment) {
   const auto [usual_warmup, usual_steps] = is_on_gpus(experiment)    ? std::pair(20U, 100U)
                                            : is_exchange(experiment) ? std::pair(2U, 10U)
                                                                      : std::pair(1U, 5U);
-  const std::uint32_t steps = count(options, "--steps", usual_steps, 1, kMostSteps);
+  const std::uint32_t steps = options.count("--steps", usual_steps, 1, kMostSteps);
   const std::uint32_t most_warmup = training ? steps - 1 : kMostSteps;
-  experiment.set_warmup(count(options, "--warmup", std::min(usual_warmup, most_warmup), 0, most_warmup));
+  experiment.set_warmup(options.count("--warmup", std::min(usual_warmup, most_warmup), 0, most_warmup));
   experiment.set_steps(training ? steps - experiment.warmup() : steps);
-  experiment.set_repeats(count(options, "--repeats", training ? 1 : 3, 1, kMostRepeats));
+  experiment.set_repeats(options.count("--repeats", training ? 1 : 3, 1, kMostRepeats));
 }
 
 }  // namespace
-
-std::string path_option(const Options& options, const std::string& name, const std::string& fallback) {
-  if (!options.has(name)) return fallback;
-  if (options.text(name).empty()) throw InputError(name + " needs a path");
-  require_text(name, options.text(name));
-  return options.text(name);
-}
 
 proto::Machine describe_machine() {
   proto::Machine machine;
@@ -199,18 +192,18 @@ proto::Machine describe_machine() {
 proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry) {
   proto::Experiment experiment;
   experiment.set_command(options.command);
+  read_cluster(options, experiment);
   read_engine(options, machine, experiment);
   read_arms(options, registry, experiment);
-  for (const std::uint32_t workers : read_workers(options, machine, is_on_gpus(experiment))) {
-    experiment.add_workers(workers);
-  }
-  experiment.set_workers_per_host(count(options, "--workers-per-host", 0, 1, kMostWorkers));
+  for (const std::uint32_t workers : read_workers(options, machine, experiment)) experiment.add_workers(workers);
   if (is_exchange(experiment)) {
     read_sizes(options, experiment);
   } else {
     read_work(options, experiment);
-    read_optimizer(options, *experiment.mutable_optimizer());
+    read_replay(options, experiment);
+    if (!experiment.has_replay()) read_optimizer(options, *experiment.mutable_optimizer());
   }
+  read_scale(options, experiment);
   read_threads(options, machine.cores(), experiment);
   read_steps(options, experiment);
   experiment.set_seed(parse_count("--seed", options.text("--seed", "0"), 0, UINT64_MAX));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -18,6 +19,15 @@ struct Options {
   [[nodiscard]] std::string text(const std::string& name, const std::string& fallback = "") const {
     return has(name) ? given.at(name) : fallback;
   }
+
+  // These throw an InputError that names the option.
+
+  [[nodiscard]] std::uint32_t count(const std::string& name, std::uint32_t fallback, std::uint32_t least,
+                                    std::uint32_t most) const;
+  /// Trimmed, in lower case.
+  [[nodiscard]] std::string word(const std::string& name, const std::string& fallback = "") const;
+  /// As typed, if it is not empty and can be stored in the results.
+  [[nodiscard]] std::string path(const std::string& name, const std::string& fallback = "") const;
 };
 
 /// Nothing if it asked for help or the version, which has then been printed. Throws an InputError.

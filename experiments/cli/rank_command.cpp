@@ -2,6 +2,7 @@
 
 #include "common/base/error.h"
 #include "experiments/cli/commands.h"
+#include "experiments/emulation/namespaces.h"
 #include "experiments/job/control.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/rank/trial_run.h"
@@ -34,9 +35,13 @@ bool run_rank(const Options& options) {
       .token = token,
       .rank = static_cast<Rank>(parse_count("--rank", rank, 0, INT32_MAX)),
       .world_size = static_cast<int>(parse_count("--world-size", options.text("--world-size"), 1, INT32_MAX)),
-      .timeout = parse_duration("--timeout", options.text("--timeout", "60s"))};
+      .timeout = parse_duration("--timeout", options.text("--timeout", "60s")),
+      .address = options.text("--address")};
   Registry registry = standard_registry();
   Member member(ticket, [] { std::_Exit(1); });
+  // Only now, so that the director's messages stay off the emulated links.
+  if (options.has("--network"))
+    enter_network(static_cast<int>(parse_count("--network", options.text("--network"), 0, INT32_MAX)));
   return serve_trials(member, registry);
 }
 

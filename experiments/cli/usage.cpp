@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "worker/engine/engines.h"
 #include "worker/model/models.h"
+#include "worker/replay/published_gpus.h"
 
 namespace lockstep {
 namespace {
@@ -16,42 +17,75 @@ OptionList operator+(OptionList first, const OptionList& second) {
   return first;
 }
 
-OptionList training_options() {
+OptionList model_options() {
   return {
       {"Work", "--model", "NAME", join(model_names(), ", ") + " [resnet50]"},
       {"Work", "--image-size", "N", "pixels a side [224]"},
       {"Work", "--classes", "N", "[1000]"},
-      {"Work", "--batch", "N", "images a worker: weak scaling [32]"},
-      {"Work", "--global-batch", "N", "images over all workers: strong scaling"},
-      {"Work", "--data", "PATH", "an IDX folder or file, or a safetensors file [synthetic]"},
+      {"Work", "--batch", "N", "images a worker [32]"},
       {"Compute", "--engine", "NAME",
        "auto, cudnn, " + join(engine_names(), ", ") + " [auto: cudnn if there are GPUs]"},
       {"Compute", "--precision", "NAME", "fp32; on GPUs also tf32 or bf16 [fp32; on GPUs tf32]"},
       {"Compute", "--cuda-graphs", "on|off", "replay a GPU's launches from captured graphs [on]"},
       {"Compute", "--threads", "N", "a worker [the cores over the most workers]"},
-      {"Optimizer", "--lr", "X", "learning rate [0.01]"},
-      {"Optimizer", "--momentum", "X", "[0.9]"},
-      {"Optimizer", "--weight-decay", "X", "[0.0001]"},
-      {"Optimizer", "--weights", "FILE", "start from these (safetensors, torchvision's names)"},
-      {"Optimizer", "--save", "FILE", "the first arm's final weights, at the most workers"},
+  };
+}
+
+OptionList training_options() {
+  return model_options() +
+         OptionList{
+             {"Work", "--global-batch", "N", "images over all workers, in place of --batch: strong scaling"},
+             {"Work", "--data", "PATH", "an IDX folder or file, or a safetensors file [synthetic]"},
+             {"Optimizer", "--lr", "X", "learning rate [0.01]"},
+             {"Optimizer", "--momentum", "X", "[0.9]"},
+             {"Optimizer", "--weight-decay", "X", "[0.0001]"},
+             {"Optimizer", "--weights", "FILE", "start from these (safetensors, torchvision's names)"},
+             {"Optimizer", "--save", "FILE", "the first arm's final weights, at the most workers"},
+         };
+}
+
+OptionList replay_options() {
+  return {
+      {"Replay", "--replay", "WHAT",
+       "sleep through the compute of a GPU (" + join(published_gpu_names(), ", ") + "), a step time or a profile"},
+      {"Replay", "--jitter", "PERCENT", "the standard deviation of each worker's step, seeded [0%]"},
+      {"Replay", "--straggler", "RANK:DELAY", "one worker that is always late, as in 1:20ms or 1:10%"},
+  };
+}
+
+OptionList scale_options() {
+  return {
+      {"Cluster", "--shrink", "K", "emulate with one byte in K [chosen for each trial]"},
+      {"Cluster", "--slowdown", "D", "emulate D times slower [chosen for each trial]"},
+  };
+}
+
+OptionList run_options() {
+  return {
+      {"Trials", "--seed", "N", "for weights, data and the order of trials [0]"},
+      {"Trials", "--timeout", "TIME", "how long a rank may be silent, or keep the others waiting [60s]"},
+      {"Trials", "--out", "DIR", "[results/COMMAND-DATE-TIME]"},
+      {"Trials", "--overwrite", "", "replace the results in that folder"},
+      {"Logs", "--verbose", "", "more on standard error"},
+      {"Logs", "--quiet", "", "only warnings and errors there"},
   };
 }
 
 OptionList trial_options(const OptionList& own) {
   return own +
          OptionList{
-             {"Trials", "--seed", "N", "for weights, data and the order of trials [0]"},
-             {"Trials", "--timeout", "TIME", "how long a rank may be silent, or keep the others waiting [60s]"},
-             {"Trials", "--out", "DIR", "[results/COMMAND-DATE-TIME]"},
-             {"Trials", "--overwrite", "", "replace the results in that folder"},
-             {"Cluster", "--workers-per-host", "N", "how topologies and byte counts group the workers [all on one]"},
+             {"Trials", "--config", "FILE", "these options and the arms, in TOML; the command line overrides it"},
+             {"Cluster", "--link", "RATE", "emulate this link between each host and the switch, such as 10Gbit/s"},
+             {"Cluster", "--workers-per-host", "N", "[1 with --link; otherwise all on one]"},
+             {"Cluster", "--host-link", "RATE", "emulate this link between each worker and its host [no limit]"},
+             {"Cluster", "--cluster", "NAME|FILE", "those three, from p2.8xlarge, p2.16xlarge or a TOML file"},
+             {"Cluster", "--no-emulate", "", "the links are real: use their rates only for the bounds"},
              {"Cluster", "--share-gpus", "", "allow more workers than GPUs; their rows are marked"},
              {"Every arm", "--bucket", "SIZE", "gradient released at a time [25MiB]"},
              {"Every arm", "--overlap", "on|off", "exchange while backward still runs [on]"},
              {"Every arm", "--wire", "TYPE", "fp32, fp16 or bf16 [fp32]"},
-             {"Logs", "--verbose", "", "more on standard error"},
-             {"Logs", "--quiet", "", "only warnings and errors there"},
-         };
+         } +
+         run_options();
 }
 
 }  // namespace
@@ -59,15 +93,18 @@ OptionList trial_options(const OptionList& own) {
 std::vector<CommandUsage> command_usages() {
   return {
       {"compare", "Which backend trains faster here, by how much, and how sure is that?", "ARM", kArmsHelp,
-       training_options() + trial_options({
-                                {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... as the machine allows]"},
-                                {"Trials", "--steps", "N", "timed steps in a trial [5; on GPUs 100]"},
-                                {"Trials", "--warmup", "N", "untimed steps before them [1; on GPUs 20]"},
-                                {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
-                            }),
+       training_options() + replay_options() +
+           trial_options({
+               {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... as the machine allows]"},
+               {"Trials", "--steps", "N", "timed steps in a trial [5; on GPUs 100]"},
+               {"Trials", "--warmup", "N", "untimed steps before them [1; on GPUs 20]"},
+               {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
+           }) +
+           scale_options(),
        "Examples:\n"
        "  lockstep compare ps ring --workers 1,2 --batch 4\n"
        "  lockstep compare ps ps:transport=tcp ring:transport=zmq ring   # topology, or transport?\n"
+       "  lockstep compare ps ring --replay v100 --link 25Gbit/s         # a cluster, emulated\n"
        "  lockstep compare ring ring --repeats 5                         # how noisy is this machine?"},
       {"exchange", "How long does the exchange alone take?", "ARM", kArmsHelp,
        trial_options({
@@ -77,7 +114,7 @@ std::vector<CommandUsage> command_usages() {
            {"Trials", "--steps", "N", "timed exchanges in a trial [10; on GPUs 100]"},
            {"Trials", "--warmup", "N", "untimed ones before them [2; on GPUs 20]"},
            {"Trials", "--repeats", "N", "trials of each arm at each count and size [3]"},
-       }),
+       }) + scale_options(),
        "Examples:\n"
        "  lockstep exchange ps ring shm --workers 2,4,8\n"
        "  lockstep exchange ring halving tree --workers 4 --bytes 1KiB..256MiB"},
@@ -92,6 +129,27 @@ std::vector<CommandUsage> command_usages() {
        "Example:\n"
        "  lockstep train ring --model resnet18 --image-size 32 --classes 10 --steps 100 \\\n"
        "      --data /usr/share/datasets/fashion-mnist --save trained.safetensors"},
+      {"reproduce", "Does the published chart hold?", "CHART", "singa",
+       OptionList{
+           {"Trials", "--quick", "", "one repeat up to 32 workers, and no fair race"},
+           {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... 128]"},
+           {"Trials", "--steps", "N", "timed steps in a trial [2]"},
+           {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
+       } + scale_options() +
+           run_options(),
+       "Example:\n"
+       "  lockstep reproduce singa --quick"},
+      {"profile", "Records when each gradient becomes ready, for --replay", "", "",
+       model_options() +
+           OptionList{
+               {"Recording", "--steps", "N", "steps, whose medians are kept [5; on GPUs 100]"},
+               {"Recording", "--warmup", "N", "steps before them [1; on GPUs 20]"},
+               {"Recording", "--out", "FILE", "required"},
+               {"Recording", "--overwrite", "", "replace that file"},
+           },
+       "Example:\n"
+       "  lockstep profile --model resnet18 --batch 8 --out resnet18.json\n"
+       "  lockstep compare ps ring --replay resnet18.json --link 1Gbit/s"},
       {"report", "Redraws the tables and the chart from stored results", "DIR", "a results folder", {}, ""},
       {"backends",
        "Lists the backends and their settings; starts a plug-in; checks one",
@@ -106,7 +164,9 @@ std::vector<CommandUsage> command_usages() {
        .options = {{"Job", "--rank", "N", ""},
                    {"Job", "--world-size", "N", ""},
                    {"Job", "--coordinator", "ADDRESS:PORT", ""},
-                   {"Job", "--timeout", "TIME", ""}},
+                   {"Job", "--timeout", "TIME", ""},
+                   {"Job", "--network", "DESCRIPTOR", ""},
+                   {"Job", "--address", "ADDRESS", ""}},
        .hidden = true},
   };
 }

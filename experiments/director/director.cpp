@@ -65,11 +65,11 @@ void direct(proto::Results& results, Registry& registry, const TrialRunner& run_
       const UnjudgedWeights weights{trial};
       const Arm arm = resolve_arm(arm_named(results.experiment(), trial.arm()), registry);
       try {
-        const auto reports = run_trial(results.experiment(), trial, arm, [&](const proto::Position& slowest) {
+        const Outcome outcome = run_trial(results.experiment(), trial, arm, [&](const proto::Position& slowest) {
           Interruption::check();
           progress.update(trial, slowest);
         });
-        judge(result, reports, arm, results);
+        judge(result, outcome, arm, results);
         if (result.status() == proto::TrialResult::OK) weights.accept();
       } catch (const RunError& error) {
         Interruption::check();  // a signal to the whole job kills ranks too, and is not their fault

@@ -2,14 +2,12 @@
 
 #include <functional>
 
-#include "common/exchange/arm.h"
-#include "proto/control.pb.h"
+#include "experiments/launcher/launcher.h"
 
 namespace lockstep {
 
-/// Runs a trial on some ranks, calling back as it goes, and gives their reports or throws a RunError.
-using TrialRunner = std::function<std::vector<proto::Report>(const proto::Experiment&, const proto::Trial&, const Arm&,
-                                                             const std::function<void(const proto::Position&)>& tick)>;
+/// Runs a trial on some ranks, or throws a RunError.
+using TrialRunner = std::function<Outcome(const proto::Experiment&, const proto::Trial&, const Arm&, const Tick&)>;
 
 /// Runs the plan in order and adds each trial's result, calling `keep` after each. Once an arm has failed at a worker
 /// count, its later repeats there are skipped; the other arms go on. Throws Interrupted.

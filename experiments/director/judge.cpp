@@ -1,13 +1,21 @@
 #include "experiments/director/judge.h"
 
+#include <cmath>
 #include <set>
 
 #include "common/schedule/traffic.h"
 #include "experiments/director/check.h"
 #include "experiments/rank/catalogue.h"
+#include "worker/replay/profile.h"
 
 namespace lockstep {
 namespace {
+
+/// Workers that were put on one host share its link to dedicated servers.
+std::uint64_t on_busiest_link(const Traffic& traffic, const proto::Experiment& experiment, const proto::Trial& trial) {
+  const bool leaves_host = experiment.workers_per_host() > 0 && trial.dedicated_servers() > 0;
+  return leaves_host ? std::llround(traffic.busiest_host_bytes()) : traffic.busiest_link_bytes();
+}
 
 void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experiment& experiment) {
   const Cluster cluster = cluster_of(experiment, static_cast<int>(result.trial().workers()));
@@ -20,7 +28,7 @@ void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experi
       any_counted = true;
     }
   }
-  result.set_busiest_link_bytes(counted.busiest_link_bytes());
+  result.set_busiest_link_bytes(on_busiest_link(counted, experiment, result.trial()));
   const bool sends_nothing =
       result.ranks_size() == 1 || result.trial().gradient_bytes() == 0 || !arm.backend.synchronises;
   if (any_counted || sends_nothing) return;
@@ -31,7 +39,7 @@ void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experi
   result.set_bytes_modelled_by(arm.backend.model.empty() ? arm.backend.name : arm.backend.model);
   const std::uint64_t bytes = result.trial().gradient_bytes() / sizeof(float) * element_bytes(arm.settings.wire());
   const Traffic modelled = traffic_of(arm.backend.topology(arm.settings), cluster, result.ranks_size(), bytes);
-  result.set_busiest_link_bytes(modelled.busiest_link_bytes());
+  result.set_busiest_link_bytes(on_busiest_link(modelled, experiment, result.trial()));
 }
 
 /// A GPU's name has its UUID.
@@ -43,20 +51,33 @@ bool shares_a_gpu(const proto::TrialResult& result) {
   return devices.size() < result.trial().workers();
 }
 
+void judge_replay(proto::TrialResult& result, const Outcome& outcome, const proto::Experiment& experiment) {
+  const proto::Replay& replay = experiment.replay();
+  if (replay.estimated() || replay.profile().batch() != result.trial().batch()) result.add_warnings("estimated");
+  if (outcome.emulation) return;  // which has had its own check
+  constexpr double kMostLateness = 0.03;
+  const double late_s = std::ranges::max(outcome.reports, {}, &proto::Report::late_s).late_s() / experiment.steps();
+  if (late_s > kMostLateness * compute_time(replay.profile(), result.trial().batch()).count()) {
+    result.add_warnings("replay-lagged");
+  }
+}
+
 }  // namespace
 
-void judge(proto::TrialResult& result, const std::vector<proto::Report>& reports, const Arm& arm,
-           const proto::Results& results) {
+void judge(proto::TrialResult& result, const Outcome& outcome, const Arm& arm, const proto::Results& results) {
   const proto::Experiment& experiment = results.experiment();
   const proto::Trial& trial = result.trial();
-  for (const proto::Report& report : reports) *result.add_ranks() = report.record();
+  for (const proto::Report& report : outcome.reports) *result.add_ranks() = report.record();
   result.set_setup_s(result.ranks(0).steps(0).start_s());
   count_bytes(result, arm, experiment);
-  if (trial.workers() * experiment.compute().threads() + trial.dedicated_servers() > results.machine().cores()) {
-    result.add_warnings("oversubscribed");
-  }
+  for (const std::string& warning : outcome.warnings) result.add_warnings(warning);
+  if (outcome.emulation) *result.mutable_emulation() = *outcome.emulation;
+  if (experiment.has_replay()) judge_replay(result, outcome, experiment);
+  const bool scale_model = outcome.emulation && is_scalable(experiment);  // which is slowed until the cores suffice
+  const std::uint32_t threads = trial.workers() * experiment.compute().threads() + trial.dedicated_servers();
+  if (threads > results.machine().cores() && !scale_model) result.add_warnings("oversubscribed");
   if (is_on_gpus(experiment) && shares_a_gpu(result)) result.add_warnings("shared-gpu");
-  const auto fault = find_fault(std::span(reports).first(trial.workers()), arm, rule_of(experiment));
+  const auto fault = find_fault(std::span(outcome.reports).first(trial.workers()), arm, rule_of(experiment));
   result.set_status(fault ? proto::TrialResult::WRONG : proto::TrialResult::OK);
   result.set_message(fault.value_or(""));
 }

@@ -2,12 +2,14 @@
 
 #include "common/base/random.h"
 #include "experiments/rank/catalogue.h"
+#include "worker/replay/profile.h"
 
 namespace lockstep {
 namespace {
 
 std::vector<std::uint64_t> gradient_sizes(const proto::Experiment& experiment) {
   if (is_exchange(experiment)) return {experiment.bytes().begin(), experiment.bytes().end()};
+  if (experiment.has_replay()) return {total_elements(experiment.replay().profile()) * sizeof(float)};
   return {graph_of(experiment.work()).parameter_count() * sizeof(float)};
 }
 

@@ -6,6 +6,8 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/director/gpu_preflight.h"
+#include "experiments/emulation/emulator.h"
+#include "experiments/emulation/scale.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
 #include "worker/engine/engines.h"
@@ -39,11 +41,19 @@ double memory_of_ranks(const proto::Trial& trial, int copies) {
   return (trial.workers() + trial.dedicated_servers()) * each;
 }
 
-std::string check_exchanges(const std::vector<proto::Trial>& trials) {
+std::string check_without_model(const proto::Results& planned, const std::vector<proto::Trial>& trials,
+                                Registry& registry) {
+  const proto::Experiment& experiment = planned.experiment();
   for (const proto::Trial& trial : trials) {
-    require_memory(memory_of_ranks(trial, 1),
+    double needed = memory_of_ranks(trial, is_exchange(experiment) ? 1 : 2);
+    if (experiment.links().emulated()) {
+      const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
+      const Demand demand = demand_of(experiment, trial, arm);
+      needed = memory_of_model(demand, choose_scale(experiment, demand, planned.machine().cores()));
+    }
+    require_memory(needed,
                    fmt::format("{} of {}", counted(trial.workers(), "worker"), format_bytes(trial.gradient_bytes())),
-                   "--bytes or --workers");
+                   is_exchange(experiment) ? "--bytes or --workers" : "--workers");
   }
   return "every sum is checked";
 }
@@ -78,12 +88,19 @@ std::string preflight(const proto::Results& planned, Registry& registry) {
   for (const proto::Trial& trial : one_repeat) {
     require_gpus(experiment, trial, resolve_arm(arm_named(experiment, trial.arm()), registry));
   }
-  std::string data = is_exchange(experiment) ? check_exchanges(one_repeat) : check_training(experiment, one_repeat);
   for (const proto::Trial& trial : one_repeat) {
     require_descriptors(trial);
     const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
+    if (experiment.links().emulated()) require_emulable(experiment, trial, arm, planned.machine().cores());
+  }
+  std::string data = is_exchange(experiment) || experiment.has_replay()
+                         ? check_without_model(planned, one_repeat, registry)
+                         : check_training(experiment, one_repeat);
+  for (const proto::Trial& trial : one_repeat) {
+    const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
     arm.check(cluster_of(experiment, static_cast<int>(trial.workers())), trial.gradient_bytes());
   }
+  if (experiment.links().emulated()) require_emulation_works();
   return data;
 }
 

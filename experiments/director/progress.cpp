@@ -28,6 +28,7 @@ Progress::Progress(const proto::Results& planned)
 
 /// Roughly in proportion to its duration.
 double Progress::work_of(const proto::Trial& trial) const {
+  if (planned_.experiment().has_replay() || planned_.experiment().links().emulated()) return 16 + trial.workers();
   constexpr double kStartingAsBytes = 4 * kMiB;
   if (is_exchange(planned_.experiment()))
     return trial.workers() * (kStartingAsBytes + static_cast<double>(trial.gradient_bytes()));

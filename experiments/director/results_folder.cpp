@@ -27,8 +27,9 @@ bool worth_keeping(const fs::path& folder) {
   }
   try {
     const proto::Results results = read_results(file);
-    return std::ranges::any_of(results.trials(),
-                               [](const proto::TrialResult& trial) { return trial.ranks_size() > 0; });
+    return results.has_reproduction() || std::ranges::any_of(results.trials(), [](const proto::TrialResult& trial) {
+             return trial.ranks_size() > 0;
+           });
   } catch (const InputError&) {
     return true;  // someone's, though not ours to read
   }

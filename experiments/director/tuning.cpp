@@ -24,7 +24,7 @@ void tune(proto::Results& planned, Registry& registry, const TrialRunner& run_tr
     trial.set_workers(1);
     trial.set_batch(batch);
     const auto reports =
-        run_trial(planned.experiment(), trial, no_exchange, [](const auto&) { Interruption::check(); });
+        run_trial(planned.experiment(), trial, no_exchange, [](const auto&) { Interruption::check(); }).reports;
     plans.insert(reports.front().plans().begin(), reports.front().plans().end());
   }
 }

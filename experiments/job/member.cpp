@@ -81,8 +81,9 @@ std::optional<proto::Order> Member::next_order() {
 
 std::unique_ptr<Group> Member::group_for(const proto::Trial& trial) {
   // The address that reaches the director is one that the other ranks can reach, whatever the host's name resolves to.
+  const std::string address = ticket_.address.empty() ? local_endpoint(work_.socket()).address : ticket_.address;
   const Group::Identity identity{ticket_.rank, static_cast<int>(trial.workers() + trial.dedicated_servers()),
-                                 trial.index(), local_endpoint(work_.socket()).address, ticket_.token};
+                                 trial.index(), address, ticket_.token};
   return std::make_unique<TrialGroup>(*this, identity);
 }
 

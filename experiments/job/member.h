@@ -15,6 +15,7 @@ class Member {
     int world_size = 1;
     Seconds timeout{60};
     std::optional<proto::Experiment> settings;  ///< if this rank has its own, they must be the director's
+    std::string address;  ///< where the other ranks reach this one; by default, where the director does
   };
 
   /// See Heartbeat for `last_resort`.

@@ -34,7 +34,8 @@ std::map<std::string, std::string> rank_environment(const std::string& token) {
 
 /// A process for each rank, or the one launcher that the backend asks for.
 void start_ranks(std::deque<Process>& processes, int ranks, const Arm& arm,
-                 const std::vector<std::string>& rank_command, const std::string& token) {
+                 const std::vector<std::string>& rank_command, const std::string& token,
+                 const std::vector<Place>& places) {
   if (arm.backend.launcher) {
     std::vector<std::string> command = arm.backend.launcher(arm.settings, ranks);
     command.insert(command.end(), rank_command.begin(), rank_command.end());
@@ -45,15 +46,17 @@ void start_ranks(std::deque<Process>& processes, int ranks, const Arm& arm,
   for (Rank rank = 0; rank < ranks; ++rank) {
     std::vector<std::string> command = rank_command;
     command.insert(command.begin() + 2, {"--rank", std::to_string(rank)});
-    processes.emplace_back(command, rank_environment(token), SIGKILL);
+    const Place place = places.empty() ? Place() : places[rank];
+    command.insert(command.end(), place.arguments.begin(), place.arguments.end());
+    processes.emplace_back(command, rank_environment(token), SIGKILL, place.prepare);
     spdlog::debug("rank {} is process {}", rank, processes.back().id());
   }
 }
 
 }  // namespace
 
-std::vector<proto::Report> launch_trial(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm,
-                                        const std::function<void(const proto::Position&)>& tick) {
+Outcome launch_trial(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm, const Tick& tick,
+                     const std::vector<Place>& places) {
   const TimePoint origin = Clock::now();
   const auto ranks = static_cast<int>(trial.workers() + trial.dedicated_servers());
   const std::string token = fresh_token();
@@ -62,7 +65,7 @@ std::vector<proto::Report> launch_trial(const proto::Experiment& experiment, con
   start_ranks(processes, ranks, arm,
               {own_executable(), "rank", "--world-size", std::to_string(ranks), "--coordinator",
                coordinator.endpoint().text(), "--timeout", fmt::format("{}s", experiment.timeout_s())},
-              token);
+              token, places);
 
   const auto fate = [&](Rank rank) -> std::optional<std::string> {
     if (!arm.backend.launcher) return processes[rank].fate();
@@ -74,7 +77,7 @@ std::vector<proto::Report> launch_trial(const proto::Experiment& experiment, con
     coordinator.dismiss();
     const Deadline deadline = deadline_in(kTimeToLeave);
     for (Process& process : processes) process.fate(deadline);
-    return reports;
+    return {std::move(reports), origin};
   } catch (const RunError& error) {
     coordinator.abort(error.what());
     std::vector<Rank> stayed = coordinator.see_off(deadline_in(kTimeToLeave));

@@ -15,9 +15,26 @@ struct LaunchFailure : RunError {
   std::vector<Rank> stayed;  ///< those that did not end when told to, and had to be killed
 };
 
-/// Runs one trial on fresh processes of this program, on this machine, and returns their reports. None is left when it
-/// returns or throws. `tick` is as in Coordinator::Supervisor.
-std::vector<proto::Report> launch_trial(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm,
-                                        const std::function<void(const proto::Position&)>& tick);
+/// Called several times a second with the slowest worker's position. It may throw to end the trial.
+using Tick = std::function<void(const proto::Position&)>;
+
+/// Of a trial that ran to its end.
+struct Outcome {
+  std::vector<proto::Report> reports;  ///< by rank
+  TimePoint origin;                    ///< of their times
+  std::optional<proto::Emulation> emulation;
+  std::vector<std::string> warnings;
+};
+
+/// Where a rank's process goes, if not simply beside us.
+struct Place {
+  std::vector<std::string> arguments;  ///< for the rank
+  std::function<void()> prepare;       ///< as a Process takes it
+};
+
+/// Runs one trial on fresh processes of this program, on this machine. None is left when it returns or throws.
+/// `places` is empty, or has one for each rank.
+Outcome launch_trial(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm, const Tick& tick,
+                     const std::vector<Place>& places = {});
 
 }  // namespace lockstep

@@ -34,7 +34,7 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
 }  // namespace
 
 Process::Process(const std::vector<std::string>& arguments, const std::map<std::string, std::string>& environment,
-                 int ending_signal)
+                 int ending_signal, const std::function<void()>& prepare)
     : ending_signal_(ending_signal) {
   const std::vector<std::string> variables = merged_environment(environment);
   const std::vector<char*> argv = c_strings(arguments);
@@ -44,10 +44,11 @@ Process::Process(const std::vector<std::string>& arguments, const std::map<std::
   if (id_ < 0) throw RunError(with_cause("cannot start a process"));
   if (id_ > 0) return;
 
-  prctl(PR_SET_PDEATHSIG, ending_signal);
   setpgid(0, 0);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);
+  if (prepare) prepare();
+  prctl(PR_SET_PDEATHSIG, ending_signal);
   if (getppid() == parent) execvpe(argv[0], argv.data(), envp.data());
   _exit(127);
 }
@@ -74,6 +75,10 @@ std::optional<std::string> Process::fate(Deadline deadline) {
   if (WIFEXITED(*status_)) return "exited with status " + std::to_string(WEXITSTATUS(*status_));
   const char* name = sigabbrev_np(WTERMSIG(*status_));
   return "was killed by " + (name != nullptr ? std::string("SIG") + name : "a signal");
+}
+
+std::optional<int> Process::exit_status() const {
+  return status_ && WIFEXITED(*status_) ? std::optional(WEXITSTATUS(*status_)) : std::nullopt;
 }
 
 std::string own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }

@@ -98,6 +98,15 @@ std::uint64_t available_memory_bytes(const std::string& root) {
 
 std::uint64_t peak_memory_bytes() { return number_in(field("/proc/self/status", "VmHWM")) * kKiB; }
 
+Seconds processor_time_of_other_threads() {
+  const auto read = [](clockid_t clock) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  };
+  return read(CLOCK_PROCESS_CPUTIME_ID) - read(CLOCK_THREAD_CPUTIME_ID);
+}
+
 std::uint64_t raise_descriptor_limit() {
   constexpr rlim_t kPlenty = 16384;  // mpirun closes every possible descriptor, one by one
   rlimit limit{};

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "common/base/time.h"
+
 /// Facts about this machine. `root` stands for "/", so that tests can bring their own /proc and /sys.
 namespace lockstep {
 
@@ -18,6 +20,9 @@ std::uint64_t total_memory_bytes();
 std::uint64_t available_memory_bytes(const std::string& root = "");
 /// Of this process.
 std::uint64_t peak_memory_bytes();
+
+/// What this process has taken so far, less the calling thread.
+Seconds processor_time_of_other_threads();
 
 /// Allows this process and its children as many open files as it may, and says how many that is.
 std::uint64_t raise_descriptor_limit();

@@ -88,7 +88,7 @@ std::optional<std::string> run_case(const ConformanceCase& given, const Arm& arm
   trial.set_gradient_bytes(std::accumulate(lengths.begin(), lengths.end(), std::uint64_t{0}) * sizeof(float));
   try {
     arm.check(given.cluster, trial.gradient_bytes());
-    const std::vector<proto::Report> reports = launch_trial(experiment, trial, arm, {});
+    const std::vector<proto::Report> reports = launch_trial(experiment, trial, arm, {}).reports;
     if (given.drill.fault() != Drill::NONE) return "the trial went on without it";
     return find_fault(std::span(reports).first(trial.workers()), arm, rule_of(experiment));
   } catch (const LaunchFailure& failure) {

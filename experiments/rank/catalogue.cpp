@@ -37,7 +37,7 @@ Cluster cluster_of(const proto::Experiment& experiment, int workers) {
 }
 
 UpdateRule rule_of(const proto::Experiment& experiment) {
-  if (is_exchange(experiment)) return {UpdateRule::Kind::mean};
+  if (is_exchange(experiment) || experiment.has_replay()) return {UpdateRule::Kind::mean};
   const proto::Sgd& sgd = experiment.optimizer();
   return {UpdateRule::Kind::sgd, static_cast<float>(sgd.lr()), static_cast<float>(sgd.momentum()),
           static_cast<float>(sgd.weight_decay())};

@@ -19,8 +19,15 @@ Arm resolve_arm(const proto::Arm& stored, Registry& registry);
 inline bool is_exchange(const proto::Experiment& experiment) { return experiment.command() == "exchange"; }
 inline bool is_on_gpus(const proto::Experiment& experiment) { return experiment.compute().engine() == "cudnn"; }
 
+/// Whether it moves gradients that mean nothing, so that it can run as a scale model.
+inline bool is_scalable(const proto::Experiment& experiment) {
+  return experiment.has_replay() || (is_exchange(experiment) && !is_on_gpus(experiment));
+}
+
 /// Where worker 0 leaves its weights until the director has judged the trial.
 inline std::string unjudged_weights(const proto::Trial& trial) { return trial.save() + ".unjudged"; }
+
+inline int ranks_of(const proto::Trial& trial) { return static_cast<int>(trial.workers() + trial.dedicated_servers()); }
 
 Cluster cluster_of(const proto::Experiment& experiment, int workers);
 UpdateRule rule_of(const proto::Experiment& experiment);

@@ -2,9 +2,9 @@
 #include <thread>
 
 #include "common/device/host_device.h"
-#include "experiments/rank/known_gradients.h"
 #include "experiments/rank/participant.h"
 #include "experiments/rank/trial_run.h"
+#include "worker/replay/known_gradients.h"
 
 namespace lockstep {
 namespace {
@@ -57,7 +57,7 @@ class DrillRun final : public TrialRun {
       record.set_wrong_elements(record.wrong_elements() + known.count_wrong(step, participant_.weights().span()));
     }
     participant_.end_steps();
-    participant_.describe(record);
+    participant_.describe(report);
     return report;
   }
 

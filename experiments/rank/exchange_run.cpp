@@ -1,13 +1,14 @@
-#include "experiments/rank/known_gradients.h"
 #include "experiments/rank/participant.h"
 #include "experiments/rank/trial_run.h"
+#include "worker/replay/known_gradients.h"
 
 namespace lockstep {
 namespace {
 
 std::vector<Bucket> even_buckets(std::size_t elements, std::size_t bucket_bytes) {
   std::vector<Bucket> buckets;
-  for (const Range range : cut_evenly({0, elements}, bucket_bytes / sizeof(float))) {
+  constexpr std::size_t kAlignment = 64;  // elements; NCCL and vector code are slower on unaligned slices
+  for (const Range range : cut_evenly({0, elements}, bucket_bytes / sizeof(float), kAlignment)) {
     buckets.push_back({buckets.size(), range});
   }
   if (buckets.empty()) buckets.emplace_back();
@@ -50,12 +51,12 @@ class ExchangeRun final : public TrialRun {
       const TimePoint end = Clock::now();
       participant_.meet();
       if (!context.is_worker()) continue;
-      record_step(start, end, *record.add_steps());
+      participant_.record({start, start, start, end, end - start, 0}, report);
       copy(host, arena);
       if (checked_) record.set_wrong_elements(record.wrong_elements() + known.count_wrong(step, host.span()));
     }
     participant_.end_steps();
-    participant_.describe(record);
+    participant_.describe(report);
     return report;
   }
 
@@ -64,14 +65,6 @@ class ExchangeRun final : public TrialRun {
     if (to.data() == from.data()) return;
     stream_->copy(to.data(), from.data(), from.size_bytes());
     stream_->synchronize(participant_.context().deadline());
-  }
-
-  void record_step(TimePoint start, TimePoint end, proto::StepRecord& step) const {
-    step.set_start_s(participant_.seconds_at(start));
-    step.set_input_end_s(step.start_s());
-    step.set_backward_end_s(step.start_s());
-    step.set_end_s(participant_.seconds_at(end));
-    step.set_exchange_s(seconds_between(start, end));
   }
 
   Step steps_;

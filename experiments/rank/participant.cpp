@@ -60,6 +60,7 @@ void Participant::start_together() {
 
 void Participant::begin_step(Step step) {
   if (step == 0 || step == order_.experiment().warmup()) meet();
+  if (step == order_.experiment().warmup()) exchange_processor_time_ = -processor_time_of_other_threads();
   step_ = step;
   member_.announce(proto::Position::STEPPING, step);
 }
@@ -70,9 +71,17 @@ void Participant::exchange_all(Step step, Deadline deadline) {
   exchange_->finish(step, deadline);
 }
 
+void Participant::serve() {
+  for (Step step = 0; step < order_.experiment().warmup() + order_.experiment().steps(); ++step) {
+    begin_step(step);
+    exchange_all(step, deadline_in(patience(context_.timeout)));  // through their compute
+  }
+}
+
 void Participant::end_steps() {
   member_.announce(proto::Position::DONE, step_);
   meet();
+  exchange_processor_time_ += processor_time_of_other_threads();
 }
 
 double Participant::seconds_at(TimePoint time) const {
@@ -81,7 +90,19 @@ double Participant::seconds_at(TimePoint time) const {
 
 Buffer<float> Participant::weights() { return on_host(context_.device, arenas_.weights, context_.deadline()); }
 
-void Participant::describe(proto::RankRecord& record) {
+void Participant::record(const StepTimes& times, proto::Report& report) const {
+  proto::StepRecord& step = *report.mutable_record()->add_steps();
+  step.set_start_s(seconds_at(times.start));
+  step.set_input_end_s(seconds_at(times.input_end));
+  step.set_backward_end_s(seconds_at(times.backward_end));
+  step.set_end_s(seconds_at(times.end));
+  step.set_exchange_s(times.in_flight.count());
+  step.set_loss(times.loss);
+}
+
+void Participant::describe(proto::Report& report) {
+  report.set_exchange_processor_s(exchange_processor_time_.count());
+  proto::RankRecord& record = *report.mutable_record();
   record.set_rank(context_.rank());
   record.set_host(host_name());
   record.set_device(context_.device.name());

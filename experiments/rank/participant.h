@@ -2,6 +2,7 @@
 
 #include "common/exchange/arm.h"
 #include "experiments/job/member.h"
+#include "worker/loop/training_loop.h"
 
 namespace lockstep {
 
@@ -26,6 +27,8 @@ class Participant {
   void begin_step(Step step);
   /// Hands over every bucket at once, and finishes: a step without compute.
   void exchange_all(Step step, Deadline deadline);
+  /// All the steps of a dedicated server beside workers that compute.
+  void serve();
   /// Waits for the others, so that nobody's clearing up takes processor time from a step that is still being timed.
   void end_steps();
   void meet();
@@ -33,14 +36,16 @@ class Participant {
   /// count its wait for the last as time spent exchanging.
   void start_together();
 
-  /// On the clock of the results.
-  [[nodiscard]] double seconds_at(TimePoint time) const;
+  void record(const StepTimes& times, proto::Report& report) const;
   /// Everything but the steps.
-  void describe(proto::RankRecord& record);
+  void describe(proto::Report& report);
   /// The weights, on the host.
   Buffer<float> weights();
 
  private:
+  /// On the clock of the results.
+  [[nodiscard]] double seconds_at(TimePoint time) const;
+
   const proto::Order& order_;
   Member& member_;
   const Arm& arm_;
@@ -52,6 +57,7 @@ class Participant {
   std::unique_ptr<Event> always_ready_;
   std::unique_ptr<Exchange> exchange_;
   Step step_ = 0;
+  Seconds exchange_processor_time_{0};
 };
 
 /// Device memory on the host: itself, or a copy.

@@ -29,10 +29,10 @@ class TrainingRun final : public TrialRun {
     if (participant_.context().is_worker()) {
       train(report);
     } else {
-      serve();
+      participant_.serve();
     }
     participant_.end_steps();
-    participant_.describe(*report.mutable_record());
+    participant_.describe(report);
     if (member_.rank() == 0 && !trial_.save().empty()) save();
     return report;
   }
@@ -81,22 +81,9 @@ class TrainingRun final : public TrialRun {
         member_.passed_buckets(bucket.index + 1);
       });
       if (step == 0) sampler_->take_weights(Sampler::kWeightsAfter);
-      proto::StepRecord& record = *report.mutable_record()->add_steps();
-      record.set_start_s(participant_.seconds_at(times.start));
-      record.set_input_end_s(participant_.seconds_at(times.input_end));
-      record.set_backward_end_s(participant_.seconds_at(times.backward_end));
-      record.set_end_s(participant_.seconds_at(times.end));
-      record.set_exchange_s(times.in_flight.count());
-      record.set_loss(times.loss);
+      participant_.record(times, report);
     }
     sampler_->write(report);
-  }
-
-  void serve() {
-    for (Step step = 0; step < total_steps(); ++step) {
-      participant_.begin_step(step);
-      participant_.exchange_all(step, deadline_in(patience(participant_.context().timeout)));  // through their compute
-    }
   }
 
   /// With this worker's batch-norm statistics, as PyTorch's DistributedDataParallel would keep.

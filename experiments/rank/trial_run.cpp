@@ -10,13 +10,16 @@ namespace {
 std::unique_ptr<TrialRun> make_run(const proto::Order& order, Member& member, const Arm& arm) {
   if (order.experiment().has_drill()) return make_drill_run(order, member, arm);
   if (is_exchange(order.experiment())) return make_exchange_run(order, member, arm);
+  if (order.experiment().has_replay()) return make_replay_run(order, member, arm);
   return make_training_run(order, member, arm);
 }
 
 }  // namespace
 
 std::unique_ptr<Device> open_device(const proto::Order& order, Rank rank) {
-  if (std::cmp_greater_equal(rank, order.trial().workers())) return make_host_device();
+  if (std::cmp_greater_equal(rank, order.trial().workers()) || order.experiment().has_replay()) {
+    return make_host_device();
+  }
   return make_engine(order.experiment().compute().engine())->open_device(rank);
 }
 

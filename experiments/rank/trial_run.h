@@ -12,11 +12,13 @@ class TrialRun {
   virtual proto::Report run() = 0;
 };
 
-/// The engine's device for a worker, and the processor for a dedicated server.
+/// The engine's device for a worker, and the processor for a replay or a dedicated server.
 std::unique_ptr<Device> open_device(const proto::Order& order, Rank rank);
 
 /// For `compare` and `train`.
 std::unique_ptr<TrialRun> make_training_run(const proto::Order& order, Member& member, const Arm& arm);
+/// For `compare --replay`.
+std::unique_ptr<TrialRun> make_replay_run(const proto::Order& order, Member& member, const Arm& arm);
 /// For `exchange`.
 std::unique_ptr<TrialRun> make_exchange_run(const proto::Order& order, Member& member, const Arm& arm);
 /// For `backends check`.

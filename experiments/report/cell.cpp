@@ -95,6 +95,13 @@ void add_figures(Cell& cell, const Trials& trials, const proto::Arm& arm, std::u
   }
 }
 
+/// Zero if it is not known.
+double rate_of_busiest_link(const proto::Experiment& experiment, const Summary::Row& row) {
+  const std::uint32_t per_host = experiment.workers_per_host();
+  const bool spans_hosts = per_host > 0 && (per_host == 1 || row.workers > per_host || row.dedicated_servers > 0);
+  return spans_hosts ? experiment.links().link_rate() : experiment.links().host_link_rate();
+}
+
 }  // namespace
 
 Status status_of(const proto::TrialResult& result) {
@@ -131,6 +138,10 @@ Cell make_cell(const proto::Results& results, const proto::Arm& arm, std::uint32
   if (row.status != Status::kOk) return cell;
   if (row.trials < experiment.repeats()) row.warnings.insert("incomplete");
   add_figures(cell, trials, arm, experiment.warmup());
+  const double rate = rate_of_busiest_link(experiment, row);
+  if (rate > 0 && row.figures->busiest_link_bytes) {
+    row.figures->bound_ms = 1e3 * static_cast<double>(*row.figures->busiest_link_bytes) / rate;
+  }
   return cell;
 }
 

@@ -21,6 +21,7 @@ std::string explain_marks(const Summary& summary, const ScalingPlot& plot) {
         " Lines: communication cost, the time of a step less that of a run with no exchange at the same worker "
         "count; noise can take it below zero.";
   }
+  if (summary.reproduction) text += " A cost above the axis is given as a number.";
   if (plot.has_intervals()) text += " Whiskers: 95% intervals over the repeats, with an arrow if they leave the axis.";
   if (plot.has_intervals() && plot.is_crowded()) text += " Those of the lines are in results.csv.";
   if (summary.one_worker_images_per_s) text += " Ideal scaling: N times the throughput of one worker with no exchange.";

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <map>
 #include <set>
 
 #include <fmt/core.h>
 
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "proto/results.pb.h"
 
 namespace lockstep {
@@ -34,17 +36,60 @@ std::string describe_launching(const proto::Compute& compute) {
   return compute.cuda_graphs() ? "with CUDA graphs" : "without CUDA graphs";
 }
 
+std::string describe_replay(const proto::Replay& replay) {
+  std::string text = "compute replayed from " + replay.profile().source();
+  if (replay.jitter() > 0) text += fmt::format(", with {:g}% jitter", 100 * replay.jitter());
+  if (!replay.has_straggler()) return text;
+  const proto::Replay::Straggler& late = replay.straggler();
+  return text + fmt::format(", with rank {} late by {}", late.rank(),
+                            late.extra_s() > 0 ? fmt::format("{:g} ms", 1e3 * late.extra_s())
+                                               : fmt::format("{:g}%", 100 * late.extra_fraction()));
+}
+
 std::string describe_work(const proto::Results& results) {
   const proto::Work& work = results.experiment().work();
   const proto::Compute& compute = results.experiment().compute();
   std::string origin = results.origin().empty() ? "origin unknown" : results.origin();
   origin[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(origin[0])));
   if (results.experiment().command() == "exchange") return origin + ": the exchange alone" + describe_buffers(results);
-  return fmt::format("{0}: {1} at {2}×{2}, {3}, {4}; {5} engine, {6}, {7}.", origin, work.model(), work.image_size(),
-                     work.global_batch() > 0 ? fmt::format("global batch {} (strong scaling)", work.global_batch())
-                                             : fmt::format("batch {} a worker (weak scaling)", work.batch()),
+  const std::string size = work.image_size() > 0 ? fmt::format(" at {0}×{0}", work.image_size()) : "";
+  const std::string task =
+      fmt::format("{}: {}{}, {}", origin, work.model(), size,
+                  work.global_batch() > 0 ? fmt::format("global batch {} (strong scaling)", work.global_batch())
+                                          : fmt::format("batch {} a worker (weak scaling)", work.batch()));
+  if (results.experiment().has_replay()) return task + "; " + describe_replay(results.experiment().replay()) + ".";
+  return fmt::format("{}, {}; {} engine, {}, {}.", task,
                      work.data() == "synthetic" ? "synthetic data" : "data from " + work.data(), compute.engine(),
                      compute.precision(), describe_launching(compute));
+}
+
+std::string describe_links(const proto::Experiment& experiment) {
+  const proto::Links& links = experiment.links();
+  const std::string inside = links.host_link_rate() > 0 ? format_rate(links.host_link_rate()) : "no limit";
+  if (experiment.workers_per_host() == 0) return "one host with " + inside + " to each worker";
+  const bool matters = experiment.workers_per_host() > 1 || links.host_link_rate() > 0;
+  return fmt::format("{} a host, {} between hosts{}", counted(experiment.workers_per_host(), "worker"),
+                     format_rate(links.link_rate()), matters ? " and " + inside + " inside them" : "");
+}
+
+std::string describe_scale(const proto::Results& results) {
+  std::set<double> shrinks;
+  std::set<double> slowdowns;
+  for (const proto::TrialResult& result : results.trials()) {
+    if (!result.has_emulation()) continue;
+    shrinks.insert(std::round(result.emulation().shrink()));
+    slowdowns.insert(result.emulation().slowdown());
+  }
+  if (shrinks.empty() || (*shrinks.rbegin() == 1 && slowdowns == std::set{1.0})) return "They add no latency.";
+  const auto span = [](const std::set<double>& values, int digits) {
+    const std::string least = fmt::format("{:.{}g}", *values.begin(), digits);
+    const std::string most = fmt::format("{:.{}g}", *values.rbegin(), digits);
+    return least == most ? least : least + " to " + most;
+  };
+  return fmt::format(
+      "As scale models, the trials moved one byte in {} and took {} times as long; that hides the hosts' own "
+      "copying and summing, and the links add no latency.",
+      span(shrinks, 4), span(slowdowns, 3));
 }
 
 std::string describe_machine(const proto::Results& results) {
@@ -59,6 +104,10 @@ std::string describe_machine(const proto::Results& results) {
   std::map<std::string_view, int> gpus;
   for (const std::string& gpu : machine.gpus()) ++gpus[gpu];
   for (const auto& [gpu, count] : gpus) hardware += fmt::format(", {} × {}", count, gpu);
+  if (results.experiment().links().emulated()) {
+    return fmt::format("Real processes and sockets on one machine ({}) ran over emulated links: {}. {}", hardware,
+                       describe_links(results.experiment()), describe_scale(results));
+  }
   if (hosts.size() > 1) return fmt::format("The ranks ran on {} hosts (the first: {}).", hosts.size(), hardware);
   const std::string text = fmt::format("All ranks ran on one host ({}), with no network:", hardware);
   std::map<std::string_view, std::vector<std::string>> arms;  // by medium
@@ -99,6 +148,10 @@ std::string describe_servers(const proto::Results& results) {
 }
 
 std::string describe_grouping(const proto::Results& results) {
+  if (results.experiment().links().emulated()) return "";
+  if (results.experiment().has_links()) {
+    return " Byte counts and bounds assume " + describe_links(results.experiment()) + ", which was not emulated.";
+  }
   if (results.experiment().workers_per_host() == 0) return "";
   return fmt::format(
       " The workers were only grouped {} to a host, for the topologies and the byte counts; all really ran on one "
@@ -115,7 +168,7 @@ std::string describe_rounding(const proto::Results& results) {
     if (wire.empty() || wire == "fp32" || arm.backend() == "none") continue;
     std::string rounding = "gradients are rounded to " + wire;
     if (arm.backend() == "ps") {
-      rounding += results.experiment().command() == "exchange"
+      rounding += results.experiment().command() == "exchange" || results.experiment().has_replay()
                       ? " going up and their means coming down, and the server adds in fp32"
                       : " going up and weights coming down, and the server keeps fp32 master weights";
     }
@@ -130,12 +183,16 @@ std::string describe_rounding(const proto::Results& results) {
 
 }  // namespace
 
-std::string describe_conditions(const proto::Results& results) {
+std::string describe_setting(const proto::Results& results) {
   const proto::Experiment& experiment = results.experiment();
-  return printable(fmt::format("{} {}{} {} of {} after {}.", describe_work(results), describe_machine(results),
+  return printable(fmt::format("{}{} {} of {} after {}.", describe_machine(results),
                                describe_grouping(results) + describe_servers(results) + describe_rounding(results),
                                counted(experiment.repeats(), "repeat"), counted(experiment.steps(), "timed step"),
                                experiment.warmup() == 0 ? "no warm-up" : counted(experiment.warmup(), "warm-up step")));
+}
+
+std::string describe_conditions(const proto::Results& results) {
+  return printable(describe_work(results)) + " " + describe_setting(results);
 }
 
 }  // namespace lockstep

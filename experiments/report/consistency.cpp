@@ -54,6 +54,9 @@ void check_experiment(const proto::Experiment& experiment) {
     require(experiment.work().batch() > 0 || experiment.work().global_batch() > 0, "the experiment has no batch");
     require(controls <= 1, "the experiment has two controls");
   }
+  for (const double rate : {experiment.links().link_rate(), experiment.links().host_link_rate()}) {
+    require(rate == 0 || (rate >= 1 && std::isfinite(rate)), "a link's rate is impossible");
+  }
   std::set<std::string> names;
   for (const proto::Arm& arm : experiment.arms()) {
     if (!names.insert(printable(arm.name())).second) throw InputError("two arms are named " + in_quotes(arm.name()));
@@ -110,6 +113,27 @@ void check_trial(const proto::Results& results, const proto::TrialResult& result
   require(workers.size() == trial.workers(), "a worker's record is missing");
 }
 
+void check_reproduction(const proto::Reproduction& reproduction) {
+  require(!reproduction.experiments().empty() && !reproduction.series().empty(), "the reproduction is empty");
+  std::set<std::string_view> arms;
+  for (const proto::Results& part : reproduction.experiments()) {
+    require(!part.has_reproduction() && !is_exchange(part.experiment()), "a reproduction holds only comparisons");
+    require_consistent(part);
+    require(std::ranges::equal(part.experiment().workers(), reproduction.experiments(0).experiment().workers()),
+            "a reproduction's experiments differ in their worker counts");
+    for (const proto::Arm& arm : part.experiment().arms()) {
+      require(arm.implicit() || arms.insert(arm.name()).second, "two of a reproduction's experiments share an arm");
+    }
+  }
+  for (const proto::Reproduction::Series& series : reproduction.series()) {
+    require(arms.erase(series.arm()) == 1, "a series of the reproduction has no arm");
+    for (const proto::Reproduction::Point& point : series.published()) {
+      require(point.images_per_s() > 1e-3 && is_time(point.images_per_s()) && is_time(point.comm_cost_ms()),
+              "a published figure is impossible");
+    }
+  }
+}
+
 }  // namespace
 
 std::uint64_t global_batch_of(const proto::Results& results, std::uint32_t workers) {
@@ -122,6 +146,7 @@ std::optional<std::uint64_t> size_of(const proto::Results& results, const proto:
 }
 
 void require_consistent(const proto::Results& results) {
+  if (results.has_reproduction()) return check_reproduction(results.reproduction());
   check_experiment(results.experiment());
   std::set<std::tuple<std::string_view, std::uint32_t, std::optional<std::uint64_t>, std::uint32_t>> seen;
   for (const proto::TrialResult& result : results.trials()) {

@@ -27,6 +27,7 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
   const Estimate cost = figures.comm_cost_ms.value_or(Estimate());
   const auto if_ok = [&](const std::string& cell) { return row.figures ? cell : ""; };
   const auto if_trained = [&](const std::string& cell) { return row.figures && !row.size ? cell : ""; };
+  const auto if_learnt = [&](const std::string& cell) { return summary.replayed ? "" : if_trained(cell); };
   return {{"arm", text(row.arm)},
           {"workers", std::to_string(row.workers)},
           {"origin", text(summary.origin)},
@@ -44,7 +45,7 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
           {"exchange_ms", if_ok(number(figures.exchange_ms.value))},
           {"bytes", row.size ? whole(row.size) : if_ok(std::to_string(figures.bytes))},
           {"busiest_link_bytes", whole(figures.busiest_link_bytes)},
-          {"bound_ms", ""},  // needs a link's rate, which results do not hold
+          {"bound_ms", number(figures.bound_ms)},
           {"warnings", text(join({row.warnings.begin(), row.warnings.end()}, ";"))},
           {"comm_cost_ms_low", low(cost)},
           {"comm_cost_ms_high", high(cost)},
@@ -52,9 +53,9 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
           {"dedicated_servers", if_ok(std::to_string(row.dedicated_servers))},
           {"trials", if_ok(std::to_string(row.trials))},
           {"setup_s", if_ok(number(figures.setup_s))},
-          {"lr", if_trained(number(summary.learning_rate))},
-          {"first_loss", if_trained(number(figures.first_loss))},
-          {"last_loss", if_trained(number(figures.last_loss))},
+          {"lr", if_learnt(number(summary.learning_rate))},
+          {"first_loss", if_learnt(number(figures.first_loss))},
+          {"last_loss", if_learnt(number(figures.last_loss))},
           {"exchange_ms_low", low(figures.exchange_ms)},
           {"exchange_ms_high", high(figures.exchange_ms)},
           {"algbw_gb_s", number(figures.algbw_gb_s)},
@@ -72,6 +73,14 @@ Record record_of(const Summary::Pair& pair) {
           {"high", high(pair.ratio)},
           {"verdict", text(name_of(pair.verdict))},
           {"bytes", whole(pair.size)}};
+}
+
+Record record_of(const Summary::Published& bar) {
+  return {{"system", text(bar.system)},
+          {"workers", std::to_string(bar.workers)},
+          {"published", number(bar.images_per_s)},
+          {"ours", number(bar.ours)},
+          {"error", bar.ours ? number(bar.error()) : ""}};
 }
 
 std::string format_line(const Record& record, std::string Record::value_type::* part) {
@@ -94,8 +103,14 @@ std::string format_results_csv(const Summary& summary) {
 }
 
 std::string format_pairs_csv(const Summary& summary) {
-  std::string csv = header(record_of({}));
+  std::string csv = header(record_of(Summary::Pair()));
   for (const Summary::Pair& pair : summary.pairs) csv += line(record_of(pair));
+  return csv;
+}
+
+std::string format_published_csv(const Summary& summary) {
+  std::string csv = header(record_of(Summary::Published()));
+  for (const Summary::Published& bar : summary.reproduction->published) csv += line(record_of(bar));
   return csv;
 }
 

@@ -1,6 +1,7 @@
 #include "experiments/report/json.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <stdexcept>
 #include <vector>
@@ -8,7 +9,9 @@
 #include <fmt/core.h>
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
+#include <google/protobuf/util/json_util.h>
 
+#include "common/base/error.h"
 #include "common/base/text.h"
 
 namespace lockstep {
@@ -104,8 +107,38 @@ std::string format_message(const Message& message, int depth, bool in_list) {
   return enclose('{', items, '}', depth, in_list && flat);
 }
 
+/// Found without parsing, since a newer file may not parse; 0 if there is none.
+std::uint32_t peek_version(std::string_view json) {
+  constexpr std::string_view kKey = "\"format_version\"";
+  std::uint32_t version = 0;
+  const std::size_t key = json.find(kKey);
+  if (key == std::string_view::npos) return version;
+  json.remove_prefix(std::min(json.find_first_not_of(": \t\r\n", key + kKey.size()), json.size()));
+  std::from_chars(json.data(), json.data() + json.size(), version);
+  return version;
+}
+
 }  // namespace
 
 std::string format_json(const Message& message) { return format_message(message, 0, false) + "\n"; }
+
+void parse_json(std::string_view text, std::uint32_t newest, UnknownFields unknown, Message& message) {
+  const std::string json(plain_text(text));
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = unknown == UnknownFields::kIgnore;
+  const auto status = google::protobuf::util::JsonStringToMessage(json, &message, options);
+  const std::uint32_t version = status.ok() ? message.GetReflection()->GetUInt32(
+                                                  message, message.GetDescriptor()->FindFieldByName("format_version"))
+                                            : peek_version(json);
+  if (version > newest) {
+    throw InputError(fmt::format("it has format {}, and this lockstep reads up to format {}; use a newer lockstep",
+                                 version, newest));
+  }
+  if (status.ok()) return;
+  // The parser's message goes on with an excerpt of the file, and then a line that points into it.
+  std::vector<std::string> lines = split(std::string(status.message()), '\n');
+  std::erase(lines, "^");
+  throw InputError("it is damaged: " + in_quotes(join(lines, " ")));
+}
 
 }  // namespace lockstep

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace google::protobuf {
 class Message;
@@ -14,5 +16,11 @@ namespace lockstep {
 /// The library's own printer leaves the order of maps open, fails on a path that is not UTF-8, and has options that
 /// differ between its versions.
 std::string format_json(const google::protobuf::Message& message);
+
+enum class UnknownFields { kIgnore, kRefuse };
+
+/// Reads a file's text into a message that has a `format_version`. Throws an InputError that starts with "it", for a
+/// damaged file or one whose version is above `newest`.
+void parse_json(std::string_view text, std::uint32_t newest, UnknownFields unknown, google::protobuf::Message& message);
 
 }  // namespace lockstep

@@ -30,6 +30,15 @@ constexpr std::size_t kMostLinesWithIntervals = 4;
 constexpr svg::Paint kIdealPaint{.stroke = svg::kInk, .width = 1.3, .dashes = "5 3"};
 constexpr svg::Font kValueFont{.size = 11, .anchor = Anchor::kMiddle};
 
+constexpr svg::Paint kLimitPaint{.stroke = svg::kAlarmInk, .width = 1.3, .dashes = "2 3"};
+
+/// Black, and unlike any series' marker.
+void mark_published(svg::Canvas& canvas, Point at) {
+  constexpr double kReach = 6;
+  canvas.polygon({{at.x, at.y - kReach}, {at.x + kReach, at.y}, {at.x, at.y + kReach}, {at.x - kReach, at.y}},
+                 {.fill = svg::kInk, .stroke = svg::kPaper, .width = 1.2});
+}
+
 }  // namespace
 
 ScalingPlot::ScalingPlot(svg::Canvas& canvas, const Summary& summary) : canvas_(canvas), summary_(summary) {
@@ -61,7 +70,9 @@ std::vector<svg::LegendEntry> ScalingPlot::legend() const {
   std::vector<svg::LegendEntry> entries;
   entries.reserve(series_.size() + 1);
   for (std::size_t arm = 0; arm < series_.size(); ++arm) {
-    entries.push_back({summary_.arms[arm], has_costs() ? 56.0 : 18.0, [this, arm](const Box& key) {
+    const auto& reproduction = summary_.reproduction;
+    const std::string label = reproduction ? summary_.origin + ": " + reproduction->labels[arm] : summary_.arms[arm];
+    entries.push_back({label, has_costs() ? 56.0 : 18.0, [this, arm](const Box& key) {
                          series_[arm].bar({key.left, key.top, key.left + 18, key.bottom});
                          if (!has_costs()) return;
                          series_[arm].line({{key.left + 24, key.centre().y}, {key.right, key.centre().y}});
@@ -73,7 +84,30 @@ std::vector<svg::LegendEntry> ScalingPlot::legend() const {
                          canvas_.line({{key.left, key.centre().y}, {key.right, key.centre().y}}, kIdealPaint);
                        }});
   }
+  if (summary_.reproduction) add_published_keys(entries);
   return entries;
+}
+
+void ScalingPlot::add_published_keys(std::vector<svg::LegendEntry>& entries) const {
+  std::vector<std::string> systems;
+  for (const Summary::Published& bar : summary_.reproduction->published) {
+    if (systems.empty() || systems.back() != bar.system) systems.push_back(bar.system);
+  }
+  entries.push_back(
+      {"published: " + format_list(systems), 56, [this](const Box& key) { mark_published(canvas_, key.centre()); }});
+  if (!summary_.reproduction->one_server_limit) return;
+  entries.push_back({"what one server's link can carry", 56, [this](const Box& key) {
+                       canvas_.line({{key.left, key.centre().y}, {key.right, key.centre().y}}, kLimitPaint);
+                     }});
+}
+
+void ScalingPlot::draw_published(const Box& plot, const svg::Scale& scale, double Summary::Published::* figure) const {
+  if (!summary_.reproduction) return;
+  for (const Summary::Published& bar : summary_.reproduction->published) {
+    const std::size_t group = std::ranges::find(summary_.workers, bar.workers) - summary_.workers.begin();
+    const std::size_t arm = std::ranges::find(summary_.arms, bar.arm) - summary_.arms.begin();
+    mark_published(canvas_, {bar_slot(plot, group, arm).centre().x, scale.at(bar.*figure)});
+  }
 }
 
 double ScalingPlot::draw(Point corner) const {
@@ -114,6 +148,9 @@ Interval ScalingPlot::throughput_range() const {
     shown.push_back({*ideal * summary_.workers.front()});
     shown.push_back({*ideal * summary_.workers.back()});
   }
+  if (summary_.reproduction) {
+    for (const Summary::Published& bar : summary_.reproduction->published) shown.push_back({bar.images_per_s});
+  }
   if (shown.empty()) return {1, 10};
   const auto [low, high] = range_of(shown);
   return with_intervals({low / 2, high * 1.02}, shown, {low / 2, high * 1.5});
@@ -148,6 +185,11 @@ void ScalingPlot::draw_throughputs(const Box& plot) const {
     const double reach = middle - bar_slot(plot, group, 0).left + std::min(group_width_ / 14, 12.0);
     canvas_.line({{middle - reach, y}, {middle + reach, y}}, kIdealPaint);
   }
+  if (summary_.reproduction && summary_.reproduction->one_server_limit) {
+    const double y = scale.at(*summary_.reproduction->one_server_limit);
+    canvas_.line({{plot.left, y}, {plot.right, y}}, kLimitPaint);
+  }
+  draw_published(plot, scale, &Summary::Published::images_per_s);
 }
 
 void ScalingPlot::draw_bar(Box slot, const svg::Scale& scale, const Summary::Row& row, const svg::Series& series,
@@ -177,13 +219,22 @@ void ScalingPlot::draw_bar(Box slot, const svg::Scale& scale, const Summary::Row
   canvas_.text(plate.centre(), value, kValueFont);
 }
 
-void ScalingPlot::draw_costs(const Box& plot) const {
-  const bool whiskers = !is_crowded();
+/// Beside published costs it stops above those, since an arm that is far slower would flatten them.
+Interval ScalingPlot::cost_range(bool whiskers) const {
   Interval range = range_of(costs_);
   range = {std::min(range.low, 0.0), std::max(range.high, 0.0)};
+  if (range.low > -0.01 * range.high) range.low = 0;  // too little to be seen, and not worth a tick
+  if (summary_.reproduction && !summary_.reproduction->published.empty()) {
+    const auto& most = std::ranges::max(summary_.reproduction->published, {}, &Summary::Published::comm_cost_ms);
+    if (most.comm_cost_ms > 0) return {0, 1.25 * most.comm_cost_ms};
+  }
   const double room = (range.high - range.low) / 2;
-  if (whiskers) range = with_intervals(range, costs_, {range.low - room, range.high + room});
-  const auto scale = svg::Scale::linear(range, plot.bottom, plot.top);
+  return whiskers ? with_intervals(range, costs_, {range.low < 0 ? range.low - room : 0, range.high + room}) : range;
+}
+
+void ScalingPlot::draw_costs(const Box& plot) const {
+  const bool whiskers = !is_crowded();
+  const auto scale = svg::Scale::linear(cost_range(whiskers), plot.bottom, plot.top);
   svg::draw_axis(canvas_, plot, scale, svg::Side::kRight, "Communication cost (ms)");
   canvas_.line({{plot.left, scale.at(0)}, {plot.right, scale.at(0)}}, {.stroke = svg::kMutedInk});
 
@@ -198,13 +249,21 @@ void ScalingPlot::draw_costs(const Box& plot) const {
         continue;
       }
       const auto& [cost, interval] = *figures->comm_cost_ms;
-      run.push_back({bar_slot(plot, group, arm).centre().x, scale.at(cost)});
+      const double x = bar_slot(plot, group, arm).centre().x;
+      if (cost > scale.ticks().back()) {
+        series.line(std::exchange(run, {}));
+        canvas_.text({x, plot.top + 10}, "↑ " + format_figure(cost),
+                     {.size = 12, .colour = series.colour(), .anchor = Anchor::kMiddle, .bold = true});
+        continue;
+      }
+      run.push_back({x, scale.at(cost)});
       markers.emplace_back(&series, run.back());
       if (whiskers && interval)
         svg::draw_interval(canvas_, run.back().x, *interval, scale, 7, {.stroke = series.colour()});
     }
     series.line(run);
   }
+  draw_published(plot, scale, &Summary::Published::comm_cost_ms);
   for (const auto& [series, point] : markers) series->marker(point);
 }
 

@@ -29,12 +29,15 @@ class ScalingPlot {
   [[nodiscard]] svg::Box group_box(const svg::Box& plot, std::size_t group) const;
   [[nodiscard]] svg::Box bar_slot(const svg::Box& plot, std::size_t group, std::size_t arm) const;
   [[nodiscard]] Interval throughput_range() const;
+  [[nodiscard]] Interval cost_range(bool whiskers) const;
+  void add_published_keys(std::vector<svg::LegendEntry>& entries) const;
 
   void shade_oversubscribed(const svg::Box& plot) const;
   void draw_throughputs(const svg::Box& plot) const;
   void draw_bar(svg::Box slot, const svg::Scale& scale, const Summary::Row& row, const svg::Series& series,
                 bool labelled) const;
   void draw_costs(const svg::Box& plot) const;
+  void draw_published(const svg::Box& plot, const svg::Scale& scale, double Summary::Published::* figure) const;
 
   svg::Canvas& canvas_;
   const Summary& summary_;

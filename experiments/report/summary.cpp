@@ -10,6 +10,7 @@
 #include "experiments/report/cell.h"
 #include "experiments/report/conditions.h"
 #include "experiments/report/consistency.h"
+#include "experiments/report/reproduction.h"
 #include "proto/results.pb.h"
 
 namespace lockstep {
@@ -17,6 +18,9 @@ namespace {
 
 using Status = Summary::Status;
 using Verdict = Summary::Verdict;
+
+/// Emulated trials repeat far more exactly than they are right, and a verdict must not rest on the difference.
+constexpr double kEmulationError = 1.02;
 
 /// `combine` of the two times in each repeat that has both. What slowed a whole repeat then drops out.
 template <class Combine>
@@ -55,8 +59,15 @@ void add_cells(Summary& summary, std::vector<Cell> cells) {
     if (!row.requested || cell == baseline) continue;
     const std::vector<double> ratios = paired(*baseline, *cell, std::divides());
     if (ratios.empty()) continue;
-    const Estimate ratio = estimate_geometric_mean(ratios);
-    summary.pairs.push_back({row.arm, baseline->row.arm, row.workers, row.size, ratio, judge(ratio, row.workers)});
+    Estimate ratio = estimate_geometric_mean(ratios);
+    if (ratio.interval && summary.origin == "emulated") {
+      ratio.interval = {ratio.interval->low / kEmulationError, ratio.interval->high * kEmulationError};
+    }
+    const auto lagged = [](const Summary::Row& either) {
+      return either.warnings.contains("emulation-lagged") || either.warnings.contains("replay-lagged");
+    };
+    summary.pairs.push_back({row.arm, baseline->row.arm, row.workers, row.size, ratio,
+                             lagged(row) || lagged(baseline->row) ? Verdict::kNone : judge(ratio, row.workers)});
   }
 }
 
@@ -75,10 +86,12 @@ bool Summary::has_warning(const std::string& warning, std::uint32_t worker_count
 
 Summary summarize(const proto::Results& results) {
   require_consistent(results);
+  if (results.has_reproduction()) return summarize_reproduction(results);
   const proto::Experiment& experiment = results.experiment();
   Summary summary{.command = printable(experiment.command()),
                   .origin = printable(results.origin()),
                   .conditions = describe_conditions(results),
+                  .replayed = experiment.has_replay(),
                   .learning_rate = experiment.optimizer().lr(),
                   .workers = {experiment.workers().begin(), experiment.workers().end()},
                   .sizes = {experiment.bytes().begin(), experiment.bytes().end()}};

@@ -36,6 +36,7 @@ struct Summary {
     std::optional<double> busbw_gb_s;
     std::uint64_t bytes = 0;
     std::optional<std::uint64_t> busiest_link_bytes;
+    std::optional<double> bound_ms;
     double setup_s = 0;
     double first_loss = 0;
     double last_loss = 0;
@@ -78,9 +79,29 @@ struct Summary {
     std::string message;
   };
 
+  /// A published bar, and the arm that stands for it.
+  struct Published {
+    std::string system;
+    std::string arm;
+    std::uint32_t workers = 0;
+    double images_per_s = 0;
+    double comm_cost_ms = 0;
+    std::optional<double> ours;
+
+    [[nodiscard]] double error() const { return *ours / images_per_s - 1; }
+  };
+
+  struct Reproduction {
+    std::string title;
+    std::vector<std::string> labels;  // one for each arm
+    std::vector<Published> published;
+    std::optional<double> one_server_limit;  // the images a second whose gradients fill one link
+  };
+
   std::string command;
   std::string origin;
   std::string conditions;  // what ran where, in a few sentences
+  bool replayed = false;   // so that there is no loss or learning rate
   double learning_rate = 0;
   std::vector<std::string> arms;  // those requested
   std::vector<std::uint32_t> workers;
@@ -89,6 +110,7 @@ struct Summary {
   std::vector<Row> rows;                          // by worker count, then by size, then by arm
   std::vector<Pair> pairs;                        // likewise
   std::vector<Problem> problems;
+  std::optional<Reproduction> reproduction;
 
   [[nodiscard]] bool is_exchange() const { return !sizes.empty(); }
   [[nodiscard]] const Row* find(std::string_view arm, std::uint32_t worker_count, Size size = {}) const;

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/report/exchange_table.h"
+#include "experiments/report/reproduction.h"
 #include "experiments/report/text_table.h"
 #include "experiments/report/wording.h"
 
@@ -59,11 +60,12 @@ std::string format_rows(const Summary& summary, const std::vector<std::string>& 
                    {"comm. cost", "ms"},
                    {"exposed", "ms"},
                    {"busiest", "link"},
+                   {"bound", "ms"},
                    {"", "rate"},
                    {"first", "loss"},
                    {"last", "loss"},
                    {"", "warnings", true}});
-  constexpr std::size_t kWarningsColumn = 14;
+  constexpr std::size_t kWarningsColumn = 15;
   const bool several_arms = summary.rows.size() > summary.workers.size();
   std::uint32_t previous_workers = summary.rows.front().workers;
   for (const Summary::Row& row : summary.rows) {
@@ -76,7 +78,8 @@ std::string format_rows(const Summary& summary, const std::vector<std::string>& 
                     format_milliseconds(figures->step_ms),
                     figures->efficiency ? fmt::format("{:.0f}%", 100 * *figures->efficiency) : "", format_cost(row),
                     format_milliseconds(figures->exposed_ms),
-                    figures->busiest_link_bytes ? format_bytes(*figures->busiest_link_bytes) : ""});
+                    figures->busiest_link_bytes ? format_bytes(*figures->busiest_link_bytes) : "",
+                    figures->bound_ms ? format_milliseconds(*figures->bound_ms) : ""});
       if (summary.command == "train") {
         cells.insert(cells.end(), {fmt::format("{:g}", summary.learning_rate), format_figure(figures->first_loss),
                                    format_figure(figures->last_loss)});
@@ -162,7 +165,7 @@ std::string format_report(const Summary& summary) {
                            ? format_exchange_rows(summary, mark_of)
                            : format_paragraph(summary.conditions) + "\n" + format_rows(summary, warnings),
                        format_pairs(summary),
-                       format_setup(summary),
+                       summary.reproduction ? format_errors(summary) : format_setup(summary),
                        format_problems(summary),
                        format_warnings(summary, warnings),
                        state_verdict(summary).sentence() + "\n"};

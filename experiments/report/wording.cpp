@@ -7,6 +7,7 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/reproduction.h"
 #include "experiments/report/typesetting.h"
 
 namespace lockstep {
@@ -116,6 +117,10 @@ std::string_view why_no_verdict(const Summary& summary) {
   if (any_row([](const Summary::Row& row) { return row.trials == 0 || row.warnings.contains("incomplete"); })) {
     return "too few of the planned trials have run";
   }
+  if (std::ranges::any_of(summary.pairs,
+                          [](const Summary::Pair& pair) { return pair.workers > 1 && pair.ratio.interval; })) {
+    return "the machine did not keep up";
+  }
   return "one repeat gives no interval; use --repeats 3 or more";
 }
 
@@ -147,6 +152,7 @@ std::string format_list(std::vector<std::string> items) {
 }
 
 Statement state_verdict(const Summary& summary) {
+  if (summary.reproduction) return state_agreement(summary);
   if (const auto statement = state_lone_exchange(summary)) return *statement;
   std::vector<Summary::Pair> pairs;
   for (const Summary::Pair& pair : summary.pairs) {
@@ -182,6 +188,18 @@ std::string_view explain_warning(std::string_view warning) {
       {"bytes-unknown",
        "the plug-in neither uses lockstep's transports nor publishes a schedule, so the bytes on its busiest link are "
        "left empty. Its times are not affected."},
+      {"estimated",
+       "the replayed time is not that of this model at this batch, but was derived from another in proportion to the "
+       "work. Real GPUs are less efficient at small batches. Record a profile with lockstep profile."},
+      {"emulation-lagged",
+       "this machine did not keep up with the emulated cluster, so the times are too long, and give no verdict. Stop "
+       "other work, or raise --slowdown; with real compute, choose slower links."},
+      {"emulation-coarse",
+       "the messages were so small that packets and headers distort the times, and real links would add latency, which "
+       "emulated ones lack. Use larger sizes, or lower --shrink."},
+      {"replay-lagged",
+       "this machine could not write the gradients as fast as the replayed device, so the times are too long, and give "
+       "no verdict. Give a --link, so that the run can be scaled down."},
       {"unsteady",
        "the steps of a trial differed grossly or drifted. Raise --warmup, and stop other work on the machine."},
       {"outlier",

@@ -51,6 +51,18 @@ TEST_CASE("summing in the host first makes each host one sender") {
   CHECK(counted("ps:aggregate=host", four_hosts) == 3 * kS);
   CHECK(counted("ps:aggregate=host,servers=hosts", four_hosts) == 1.5 * kS);
   CHECK(counted("ps:aggregate=host,servers=hosts,phases=serial", four_hosts) == 1.5 * kS);
+  CHECK(counted("ps:aggregate=host,servers=hosts,relay=first", four_hosts) == 1.5 * kS);
+  CHECK(counted("ps:aggregate=host,servers=workers", four_hosts) == 1.5 * kS);
+}
+
+TEST_CASE("a host's workers share its summing evenly, unless the first is to do it all") {
+  Arms arms;
+  const auto busiest_rank = [&](const std::string& text) {
+    const Arm arm = arms[text];
+    return traffic_of(arm.backend.topology(arm.settings), {8, 4}, 8, kS).busiest_rank_bytes();
+  };
+  CHECK(busiest_rank("ps:aggregate=host,servers=workers") == Approx(2 * 7 * kS / 8));
+  CHECK(busiest_rank("ps:aggregate=host,servers=hosts,relay=first") == Approx((3 + 1) * kS));
 }
 
 TEST_CASE("the shard map tiles every bucket, and shares it out by bytes whatever its tensors") {

@@ -18,8 +18,6 @@ namespace {
 
 constexpr double kGradientBytes = 4 * (11'689'512 - 990 * 513);  // ResNet-18 with 10 classes
 
-double number(const CsvRow& row, const std::string& column) { return std::stod(row.at(column)); }
-
 }  // namespace
 
 TEST_CASE("compare pairs its arms, counts their bytes, and leaves results that report redraws") {

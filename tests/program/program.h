@@ -13,6 +13,7 @@ namespace lockstep::test {
 /// One line of a CSV file, by column.
 using CsvRow = std::map<std::string, std::string>;
 std::vector<CsvRow> read_csv(const std::string& path);
+inline double number(const CsvRow& row, const std::string& column) { return std::stod(row.at(column)); }
 
 /// A run of the built program, in a scratch folder of its own.
 class Lockstep {

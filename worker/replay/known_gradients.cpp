@@ -1,4 +1,4 @@
-#include "experiments/rank/known_gradients.h"
+#include "worker/replay/known_gradients.h"
 
 #include <cmath>
 #include <cstring>

@@ -19,7 +19,8 @@ class KnownGradients {
   static void write_initial_weights(std::span<float> weights);
   void write_gradients(Step step, std::span<float> gradients) const;
 
-  /// Takes the step as one process would, in double precision, and counts the weights that differ. Once for each step.
+  /// Takes the step as one process would, in double precision, and counts the weights that differ.
+  /// Under SGD, call it once for each step, in order.
   std::uint64_t count_wrong(Step step, std::span<const float> weights);
 
  private:

@@ -1,0 +1,83 @@
+#include "experiments/cli/conduct.h"
+
+#include <unistd.h>
+
+#include <spdlog/spdlog.h>
+
+#include "common/base/text.h"
+#include "common/transport/transport.h"
+#include "experiments/cli/interpret.h"
+#include "experiments/cli/usage.h"
+#include "experiments/director/director.h"
+#include "experiments/director/interruption.h"
+#include "experiments/director/plan.h"
+#include "experiments/director/results_folder.h"
+#include "experiments/director/tuning.h"
+#include "experiments/emulation/emulator.h"
+#include "experiments/report/results_store.h"
+#include "worker/engine/engines.h"
+
+namespace lockstep {
+namespace {
+
+/// Those that change what the libraries do.
+void record_variables(proto::Machine& machine) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    for (const char* prefix :
+         {"CUDA_VISIBLE_", "DNNL_", "GLIBC_TUNABLES=", "GOMP_", "NCCL_", "OMP_", "OMPI_MCA_", "ONEDNN_"}) {
+      if (variable.starts_with(prefix)) machine.add_variables(printable(variable));
+    }
+  }
+}
+
+}  // namespace
+
+proto::Results plan_experiment(const Options& options, Registry& registry, const std::string& save) {
+  proto::Results results;
+  results.set_format_version(kResultsFormatVersion);
+  results.set_lockstep_version(std::string(version()));
+  for (const std::string& argument : options.command_line) results.add_command_line(printable(argument));
+  results.set_started_at(utc_now("%FT%TZ"));
+
+  *results.mutable_machine() = describe_machine();
+  record_variables(*results.mutable_machine());
+  *results.mutable_experiment() = interpret(options, results.machine(), registry);
+  const auto plan = plan_trials(results.experiment(), registry, save);
+  results.mutable_plan()->Add(plan.begin(), plan.end());
+
+  results.set_origin(results.experiment().links().emulated() ? "emulated"
+                     : results.experiment().has_replay()     ? "replayed"
+                                                             : "measured");
+
+  auto& libraries = *results.mutable_libraries();
+  if (!results.experiment().has_replay()) {
+    const auto used = make_engine(results.experiment().compute().engine())->library_versions();
+    libraries.insert(used.begin(), used.end());
+  }
+  libraries["ZeroMQ"] = zmq_library_version();
+  libraries["compiler"] = __VERSION__;
+  for (const proto::Arm& arm : results.experiment().arms()) {
+    const auto& used = registry.find(arm.backend()).libraries;
+    libraries.insert(used.begin(), used.end());
+  }
+  return results;
+}
+
+bool conduct(proto::Results& results, Registry& registry, const std::function<void(const proto::Results&)>& keep) try {
+  const TrialRunner launch = [](const auto&... trial) { return launch_trial(trial...); };
+  tune(results, registry, launch);
+  direct(results, registry, results.experiment().links().emulated() ? Emulator(results.machine().cores()) : launch,
+         keep);
+  return true;
+} catch (const Interrupted& interrupted) {
+  spdlog::error("{} after {} of {}", interrupted.what(), results.trials_size(), counted(results.plan_size(), "trial"));
+  return false;
+}
+
+bool is_complete(const proto::Results& results) {
+  return std::ranges::count(results.trials(), proto::TrialResult::OK, &proto::TrialResult::status) ==
+         results.plan_size();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "common/exchange/registry.h"
+#include "experiments/cli/options.h"
+#include "proto/results.pb.h"
+
+namespace lockstep {
+
+/// Results with everything but the trials. Throws an InputError. `save` is as for plan_trials().
+proto::Results plan_experiment(const Options& options, Registry& registry, const std::string& save = "");
+
+/// Runs the planned trials, and calls `keep` after each. False if it was interrupted.
+bool conduct(proto::Results& results, Registry& registry, const std::function<void(const proto::Results&)>& keep);
+
+/// Whether every planned trial ran and was right.
+bool is_complete(const proto::Results& results);
+
+}  // namespace lockstep

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/descriptor.h"
+
+namespace lockstep {
+
+/// Empty network namespaces in a user namespace of our own, where we are root whoever we are outside. We stay outside,
+/// and they have no names: only our descriptors and the processes in them keep them alive, so none can be left behind.
+class Namespaces {
+ public:
+  /// A kernel setting, as a path below /proc/sys/net. One that the kernel lacks is passed over.
+  struct Setting {
+    std::string path;
+    std::string value;
+  };
+  /// Commands for `ip` or `tc`, a line each.
+  struct Batch {
+    int space;
+    std::string tool;
+    std::string commands;
+  };
+
+  /// Throws a RunError that says what to change if the system forbids them.
+  Namespaces(int count, const std::vector<Setting>& settings);
+
+  [[nodiscard]] int descriptor(int space) const { return networks_[space].get(); }
+  /// By which a Batch names a namespace.
+  [[nodiscard]] std::string path(int space) const { return "/proc/self/fd/" + std::to_string(descriptor(space)); }
+
+  /// Runs them side by side. Throws a RunError with a tool's complaint.
+  void run(const std::vector<Batch>& batches) const;
+  /// /proc/net/dev of the first namespace.
+  [[nodiscard]] std::string device_counters() const;
+
+  /// For a Process to prepare with. The program may then call enter_network() with that space's descriptor.
+  void admit_child(int space) const noexcept;
+
+ private:
+  int create(const std::vector<Setting>& settings, const std::string& user_map,
+             const std::string& group_map) const noexcept;
+
+  Descriptor user_;
+  Descriptor counters_;
+  std::vector<Descriptor> networks_;
+};
+
+/// Moves the calling thread, and those that it starts from now on. Sockets that are open stay where they are.
+void enter_network(int descriptor);
+
+}  // namespace lockstep

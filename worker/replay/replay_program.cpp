@@ -1,0 +1,53 @@
+#include "worker/replay/replay_program.h"
+
+#include <thread>
+
+#include "worker/replay/profile.h"
+
+namespace lockstep {
+
+ReplayProgram::ReplayProgram(const proto::Replay& replay, std::uint32_t batch, const ExchangeContext& context,
+                             const Random& random)
+    : replay_(replay),
+      context_(context),
+      usual_time_(compute_time(replay.profile(), batch)),
+      random_(random.fork(context.rank())),
+      known_(context) {}
+
+Seconds ReplayProgram::draw_compute_time() const {
+  const Seconds time = usual_time_ * std::max(0.1, 1 + replay_.jitter() * random_.normal(steps_begun_));
+  const proto::Replay::Straggler& straggler = replay_.straggler();
+  if (std::cmp_not_equal(straggler.rank(), context_.rank())) return time;
+  return time * (1 + straggler.extra_fraction()) + Seconds(straggler.extra_s());
+}
+
+void ReplayProgram::forward(const Batch& /*batch*/, Stream& /*stream*/) {
+  begun_at_ = Clock::now();
+  compute_time_ = draw_compute_time();
+  ++steps_begun_;
+  next_bucket_ = 0;
+  lateness_ = {};
+}
+
+void ReplayProgram::backward_through(int gradient, Stream& /*stream*/) {
+  const Bucket& bucket = context_.buckets[next_bucket_++];
+  const auto& gradients = replay_.profile().gradients();
+  const auto due = begun_at_ + compute_time_ * (gradients[gradient].ready_ms() / gradients.rbegin()->ready_ms());
+  // Not at once: other ranks on this machine may still need the processor for the last step's exchange.
+  std::this_thread::sleep_until(Clock::now() + (due - Clock::now()) / 8);
+  if (steps_begun_ > 1) check(steps_begun_ - 2, bucket);
+  known_.write_gradients(key_of(steps_begun_ - 1, bucket), bucket.range.of(context_.arenas.gradients));
+  std::this_thread::sleep_until(due);
+  lateness_ = std::max<Seconds>(lateness_, Clock::now() - due);
+}
+
+void ReplayProgram::check(Step step, const Bucket& bucket) {
+  wrong_elements_ += known_.count_wrong(key_of(step, bucket), bucket.range.of(context_.arenas.weights));
+}
+
+std::uint64_t ReplayProgram::count_wrong_elements() {
+  for (const Bucket& bucket : context_.buckets) check(steps_begun_ - 1, bucket);
+  return wrong_elements_;
+}
+
+}  // namespace lockstep
