@@ -3,10 +3,12 @@
 
 #include <hwy/targets.h>
 
+#include "common/base/error.h"
 #include "common/base/random.h"
 #include "common/device/host_device.h"
 #include "common/device/host_math.h"
 #include "common/optimizer/optimizer.h"
+#include "common/optimizer/rate_schedule.h"
 #include "common/wire/wire.h"
 #include "tests/support/catch.h"
 
@@ -106,6 +108,65 @@ TEST_CASE("the optimizer is PyTorch's SGD") {
   CHECK(weights[0] == Approx(1.8));
   optimizer.apply(*stream, weights, sum_of_four, 0.25F, 0);
   CHECK(weights[0] == Approx(1.43));
+}
+
+TEST_CASE("the rate is constant unless asked, and scales with the global batch") {
+  using enum RateRecipe::Scaling;
+  for (const std::size_t step : {0, 50, 99}) {
+    CHECK(RateSchedule({.base_rate = 0.3}, 4096, 0, 100).at(step) == 0.3);
+    CHECK(RateSchedule({.scaling = linear}, 4096, 0, 100).at(step) == Approx(1.6));
+    CHECK(RateSchedule({.base_batch = 64, .scaling = sqrt}, 4096, 0, 100).at(step) == Approx(0.8));
+    CHECK(RateSchedule({.scaling = linear, .warmup_epochs = 5}, 64, 10, 100).at(step) == Approx(0.025));
+  }
+}
+
+TEST_CASE("Goyal's recipe for a batch of 8,192 is PyTorch's LinearLR chained with MultiStepLR") {
+  constexpr int kEpoch = 156;
+  const RateSchedule schedule({.scaling = RateRecipe::Scaling::linear,
+                               .warmup_epochs = 5,
+                               .decay = RateRecipe::Decay::step,
+                               .decay_epochs = {30, 60, 80}},
+                              8192, kEpoch, 90 * kEpoch);
+  CHECK(schedule.peak() == Approx(3.2));
+  // PyTorch makes each rate from the one before.
+  const double start_factor = 1.0 / 32;
+  double rate = 0.1;
+  double largest_error = std::abs(schedule.at(0) / rate - 1);
+  for (int step = 1; step < 90 * kEpoch; ++step) {
+    if (step <= 5 * kEpoch)
+      rate *= 1 + (1 - start_factor) / (5 * kEpoch * start_factor + (step - 1) * (1 - start_factor));
+    if (step == 30 * kEpoch || step == 60 * kEpoch || step == 80 * kEpoch) rate *= 0.1;
+    largest_error = std::max(largest_error, std::abs(schedule.at(step) / rate - 1));
+  }
+  CHECK(largest_error < 1e-10);
+  CHECK(schedule.at(90 * kEpoch - 1) == Approx(0.0032));
+}
+
+TEST_CASE("cosine decay is PyTorch's CosineAnnealingLR, after the warm-up") {
+  const RateRecipe recipe{
+      .scaling = RateRecipe::Scaling::linear, .warmup_epochs = 0.5, .decay = RateRecipe::Decay::cosine};
+  const RateSchedule schedule(recipe, 1024, 8, 24);
+  CHECK(schedule.at(1) == Approx(0.175));
+  double rate = 0.4;
+  for (int since = 0; since < 20; ++since) {
+    CHECK(schedule.at(4 + since) == Approx(rate));
+    rate *= (1 + std::cos((since + 1) * std::numbers::pi / 20)) / (1 + std::cos(since * std::numbers::pi / 20));
+  }
+  CHECK(schedule.at(30) == 0);
+  CHECK(RateSchedule(recipe, 1024, 8, 3).at(2) == Approx(0.25));  // a run that ends within its warm-up
+}
+
+TEST_CASE("a rate recipe that makes no sense is refused") {
+  const auto schedule = [](const RateRecipe& recipe, std::size_t epoch = 10) {
+    return RateSchedule(recipe, 1, epoch, 9);
+  };
+  CHECK_THROWS_SAYING(schedule({.base_rate = NAN}), InputError, "learning rate");
+  CHECK_THROWS_SAYING(schedule({.base_batch = 0}), InputError, "base batch");
+  CHECK_THROWS_SAYING(schedule({.warmup_epochs = -1}), InputError, "not negative");
+  CHECK_THROWS_SAYING(schedule({.warmup_epochs = 1}, 0), InputError, "this data has none");
+  CHECK_THROWS_SAYING(schedule({.decay = RateRecipe::Decay::step}), InputError, "needs its epochs");
+  CHECK_THROWS_SAYING(schedule({.decay_epochs = {3}}), InputError, "no other decay");
+  CHECK_THROWS_SAYING(schedule({.decay_factor = 10}), InputError, "from 0 to 1");
 }
 
 }  // namespace lockstep::test
