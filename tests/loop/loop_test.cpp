@@ -59,7 +59,10 @@ double distance(const std::vector<float>& a, const std::vector<float>& b) {
 struct Script final : Program, Exchange {
   explicit Script(Meter& landings) : meter(landings) {}
 
-  void forward(const Batch& /*batch*/, Stream& /*stream*/) override { note("forward"); }
+  void forward(const Batch& batch, Stream& /*stream*/) override {
+    labels.push_back(batch.labels[0]);
+    note("forward");
+  }
   void backward_through(int node, Stream& /*stream*/) override {
     if (node == 0 && !submitted.empty()) land();  // an overlapped exchange ends while backward still runs
     note("backward " + std::to_string(node));
@@ -87,8 +90,22 @@ struct Script final : Program, Exchange {
 
   Meter& meter;
   std::vector<Bucket> submitted;
+  std::vector<std::int32_t> labels;
   std::vector<std::string> order;
   std::map<std::string, TimePoint> ended;
+};
+
+/// A row takes 30 ms, and its label is its step.
+struct SlowData final : DataSet {
+  [[nodiscard]] std::string describe() const override { return "slow"; }
+  void require_batches(std::size_t /*global_batch*/, std::size_t /*steps*/) const override {}
+  [[nodiscard]] std::size_t memory_bytes() const override { return 0; }
+  void fill(const BatchPosition& position, std::span<float> /*images*/, std::span<std::int32_t> labels) const override {
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    labels[0] = static_cast<std::int32_t>(position.step);
+    if (position.step == 40) first_filled = Clock::now();
+  }
+  mutable TimePoint first_filled;
 };
 
 }  // namespace
@@ -127,6 +144,25 @@ TEST_CASE("overlap changes when buckets are released, and the step's times follo
     CHECK(times.in_flight.count() == Approx(exposed + hidden).margin(0.03));
     CHECK(times.input_end < script.ended["forward"]);
     CHECK(times.loss == 7);
+  });
+}
+
+TEST_CASE("a loop starts at any step, and its wait for input is not compute") {
+  Arms arms;
+  const Arm arm = arms["none"];
+  run_ranks(1, [&](Group& group) {
+    const auto device = make_host_device();
+    const std::vector<Bucket> buckets{{0, {}, 0}};
+    Arenas arenas;
+    Meter meter(1, buckets.size());
+    Script script(meter);
+    const ExchangeContext context{group, {1}, arm.settings, *device, arenas, buckets, {}, meter, kTestTimeout};
+    const SlowData data;
+    TrainingLoop loop(context, script, script, data, kShape, 1);
+    const StepTimes first = loop.run_step(40, [](auto&...) {});
+    CHECK((first.start < data.first_filled && data.first_filled <= first.input_end));
+    loop.run_step(41, [](auto&...) {});
+    CHECK(script.labels == std::vector{40, 41});
   });
 }
 

@@ -1,4 +1,4 @@
 lockstep_add_library(test_parity FOLDERS parity PRIVATE lockstep_worker lockstep_test_support)
 target_compile_options(lockstep_test_parity PRIVATE -O2)  # it loops over 25 million weights
 
-lockstep_add_tests(worker FOLDERS . PRIVATE lockstep_worker lockstep_test_parity ZLIB::ZLIB hwy::hwy)
+lockstep_add_tests(worker FOLDERS . PRIVATE lockstep_worker lockstep_test_parity ZLIB::ZLIB JPEG::JPEG PNG::PNG hwy::hwy)

@@ -10,34 +10,15 @@
 #include "common/base/files.h"
 #include "common/base/units.h"
 #include "tests/support/catch.h"
-#include "tests/support/paths.h"
-#include "worker/data/data_set.h"
+#include "tests/worker/data_support.h"
 #include "worker/data/shuffle.h"
 #include "worker/formats/safetensors.h"
 
 namespace lockstep::test {
 namespace {
 
-constexpr DataShape kShape{4, 100};
 constexpr const char* kImages = "train-images-idx3-ubyte";
 constexpr const char* kLabels = "train-labels-idx1-ubyte";
-
-struct Samples {
-  std::vector<float> images;
-  std::vector<std::int32_t> labels;
-  bool operator==(const Samples&) const = default;
-};
-
-/// What all workers see at a step, in the order of their ranks.
-Samples global_batch(const DataSet& data, Step step, int workers, int batch, DataShape shape = kShape) {
-  const std::size_t floats = batch * shape.image_floats();
-  Samples all{std::vector<float>(workers * floats), std::vector<std::int32_t>(workers * batch)};
-  for (int rank = 0; rank < workers; ++rank) {
-    data.fill({step, rank, workers, batch}, std::span(all.images).subspan(rank * floats, floats),
-              std::span(all.labels).subspan(rank * batch, batch));
-  }
-  return all;
-}
 
 std::string idx_file(const std::vector<std::uint32_t>& shape, const std::string& values) {
   std::string file{0, 0, 8, static_cast<char>(shape.size())};
@@ -64,12 +45,10 @@ std::string counting() {
 std::string idx_images() { return idx_file({65, 1, 1}, counting()); }
 std::string idx_labels() { return idx_file({65}, counting()); }
 
-using Files = std::map<std::string, std::string>;
-
 std::unique_ptr<DataSet> open_files(const Files& files, const std::string& name = "", std::uint64_t seed = 1) {
   const ScratchFolder folder;
-  for (const auto& [file, contents] : files) write_atomically(folder / file, contents);
-  return open_data(folder / name, kShape, seed);
+  write_files(folder, files);
+  return open_data(folder / name, kDataShape, seed);
 }
 
 std::unique_ptr<DataSet> open_idx_pair(const std::string& images, const std::string& labels, std::uint64_t seed = 1) {
@@ -77,24 +56,45 @@ std::unique_ptr<DataSet> open_idx_pair(const std::string& images, const std::str
 }
 
 /// Element i of `images` is i, and image i has the label i.
-std::unique_ptr<DataSet> open_counting_tensors(std::int64_t rows, std::int64_t labelled, DataShape shape = kShape) {
-  std::vector<float> images(rows * kShape.image_floats());
+std::unique_ptr<DataSet> open_counting_tensors(std::int64_t rows, std::int64_t labelled, DataShape shape = kDataShape) {
+  std::vector<float> images(rows * kDataShape.image_floats());
   std::vector<std::int64_t> labels(labelled);
   std::iota(images.begin(), images.end(), 0);
   std::iota(labels.begin(), labels.end(), 0);
   safetensors::Writer writer;
-  writer.add("images", {rows, 3, kShape.image_size, kShape.image_size}, images);
+  writer.add("images", {rows, 3, kDataShape.image_size, kDataShape.image_size}, images);
   if (labelled > 0) writer.add("labels", {labelled}, labels);
   const ScratchFolder folder;
   writer.save(folder / "data.bin");
   return open_data(folder / "data.bin", shape, 0);
 }
 
+/// Record i has the label `first + i`. At (x, y) it has red 2x, green 3y, and its label as blue.
+std::string cifar_file(int classes, int first, int records) {
+  std::string file;
+  for (int label = first; label < first + records; ++label) {
+    if (classes == 100) file += static_cast<char>(label / 5);
+    file += static_cast<char>(label);
+    for (int i = 0; i < 1024; ++i) file += static_cast<char>(2 * (i % 32));
+    for (int i = 0; i < 1024; ++i) file += static_cast<char>(3 * (i / 32));
+    file.append(1024, static_cast<char>(label));
+  }
+  return file;
+}
+
+Files cifar_10() {
+  return {{"data_batch_1.bin", cifar_file(10, 0, 4)},
+          {"data_batch_2.bin", cifar_file(10, 4, 4)},
+          {"test_batch.bin", cifar_file(10, 7, 3)},
+          {"batches.meta.txt", "airplane\n"},
+          {"readme.html", "<meta>"}};
+}
+
 }  // namespace
 
 TEST_CASE("1x64, 2x32 and 4x16 see the same samples") {
-  for (const auto& data :
-       {open_data("synthetic", kShape, 1), open_idx_pair(idx_images(), idx_labels()), open_counting_tensors(65, 65)}) {
+  for (const auto& data : {open_data("synthetic", kDataShape, 1), open_idx_pair(idx_images(), idx_labels()),
+                           open_counting_tensors(65, 65)}) {
     CAPTURE(data->describe());
     CHECK(global_batch(*data, 0, 2, 32) == global_batch(*data, 0, 1, 64));
     CHECK(global_batch(*data, 0, 4, 16) == global_batch(*data, 0, 1, 64));
@@ -103,10 +103,10 @@ TEST_CASE("1x64, 2x32 and 4x16 see the same samples") {
 }
 
 TEST_CASE("synthetic samples differ by worker and by seed") {
-  const Samples samples = global_batch(*open_data("synthetic", kShape, 1), 0, 2, 32);
+  const Samples samples = global_batch(*open_data("synthetic", kDataShape, 1), 0, 2, 32);
   CHECK(std::set(samples.images.begin(), samples.images.end()).size() > samples.images.size() - 10);
-  CHECK(std::ranges::max(samples.labels) < kShape.classes);
-  CHECK(samples != global_batch(*open_data("synthetic", kShape, 2), 0, 2, 32));
+  CHECK(std::ranges::max(samples.labels) < kDataShape.classes);
+  CHECK(samples != global_batch(*open_data("synthetic", kDataShape, 2), 0, 2, 32));
 }
 
 TEST_CASE("of 65 samples, two workers at batch 32 leave out one, and not always the same") {
@@ -162,7 +162,8 @@ TEST_CASE("IDX files give the same samples however they are kept") {
   CHECK(first_batch({{kImages, idx_images()},
                      {kImages + gz, gzipped(idx_images())},
                      {kLabels, idx_labels()},
-                     {"t10k-images-idx3-ubyte", "other images"},
+                     {"t10k-images-idx3-ubyte", idx_file({1, 1, 1}, {9})},
+                     {"t10k-labels-idx1-ubyte", idx_file({1}, {9})},
                      {"._train-images-idx3-ubyte", "left by macOS"}}) == expected);
 }
 
@@ -197,8 +198,120 @@ TEST_CASE("damaged IDX files are refused with the cause") {
   CHECK_THROWS_SAYING(open_files({{"a-images-ubyte", images}, {"b-images-ubyte", images}}), InputError, "name one");
   CHECK_THROWS_SAYING(open_files({}, "absent"), InputError, "No such file");
   CHECK_THROWS_SAYING(open_files({{"a.csv", "label,pixel1\n"}}, "a.csv"), InputError,
-                      "neither IDX images nor safetensors");
-  CHECK_THROWS_SAYING(open_files({{"data_batch_1", "\x80\2}q"}}, "data_batch_1"), InputError, "pickle");
+                      "it is not IDX images, binary CIFAR");
+  CHECK_THROWS_SAYING(open_files({{"a.tar.gz", gzipped("a/")}}, "a.tar.gz"), InputError, "unpack it");
+}
+
+TEST_CASE("evaluation counts every sample once, whatever the sizes") {
+  const auto data = open_files({{kImages, idx_images()},
+                                {kLabels, idx_labels()},
+                                {"t10k-images.idx3-ubyte.gz", gzipped(idx_file({13, 1, 1}, counting().substr(1, 13)))},
+                                {"t10k-labels-idx1-ubyte", idx_file({13}, counting().substr(1, 13))}});
+  CHECK(data->steps_per_epoch(16) == 4);
+  for (const int workers : {1, 2, 3, 13, 16}) {
+    for (const int batch : {1, 4, 13, 32}) {
+      CAPTURE(workers, batch);
+      const Samples samples = whole_validation_set(*data, workers, batch);
+      CHECK(samples.labels == std::vector<std::int32_t>{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13});
+      CHECK(samples.images.back() == Approx((13 - 32) / std::sqrt(352)));  // by the training set's statistics
+    }
+  }
+  Samples last{std::vector<float>(2 * kDataShape.image_floats(), NAN), {-1, -1}};
+  CHECK(data->fill_validation({6, 0, 1, 2}, last.images, last.labels) == 1);
+  CHECK((last.labels == std::vector{13, 0} && last.images.back() == 0));
+  CHECK(open_idx_pair(idx_images(), idx_labels())->validation_steps(8) == 0);
+}
+
+TEST_CASE("a source says how many classes it has, and how it is usually augmented") {
+  const ScratchFolder folder;
+  write_files(folder, {{"idx/train-images-ubyte", "not read for this"},
+                       {"idx/train-labels-ubyte", idx_file({2}, {0, 6})},
+                       {"idx/test-images-ubyte", "nor this"},
+                       {"idx/test-labels-ubyte", idx_file({1}, {8})},
+                       {"cifar/train.bin", cifar_file(100, 0, 2)},
+                       {"ten", cifar_file(10, 0, 2)}});
+  safetensors::Writer writer;
+  writer.add("labels", {2}, std::vector<std::int64_t>{4, 1});
+  writer.save(folder / "tensors");
+
+  CHECK(!count_classes("synthetic"));
+  CHECK(*count_classes(folder / "idx") == 9);
+  CHECK(*count_classes(folder / "cifar") == 100);
+  CHECK(*count_classes(folder / "ten") == 10);
+  CHECK(*count_classes(folder / "tensors") == 5);
+  CHECK(usual_augmentation(folder / "cifar") == Augmentation::crop_and_flip);
+  CHECK(usual_augmentation(folder / "idx") == Augmentation::none);
+  CHECK(usual_augmentation(folder / "tensors") == Augmentation::none);
+  CHECK_THROWS_SAYING(open_data(folder / "tensors", kDataShape, 0, Augmentation::flip), InputError, "no crop or flip");
+}
+
+TEST_CASE("CIFAR's planes become pixels, normalised channel by channel") {
+  const int classes = GENERATE(10, 100);
+  const int first = classes == 10 ? 0 : 90;
+  const ScratchFolder folder;
+  write_files(folder, classes == 10
+                          ? cifar_10()
+                          : Files{{"train.bin", cifar_file(100, 90, 8)}, {"test.bin", cifar_file(100, 97, 3)}});
+  const DataShape shape{32, classes};
+  const auto data = open_data(folder.path(), shape, 1, Augmentation::none);
+  CHECK(whole_validation_set(*data, 2, 2, shape).labels == std::vector{first + 7, first + 8, first + 9});
+
+  const Samples samples = global_batch(*data, 0, 2, 4, shape);
+  CHECK(std::set(samples.labels.begin(), samples.labels.end()).size() == 8);
+  // 0 to n - 1 have a variance of (n * n - 1) / 12.
+  const float* pixel = &samples.images[3 * (5 * 32 + 20)];
+  CHECK(pixel[0] == Approx((20 - 15.5) / std::sqrt(1023.0 / 12)));
+  CHECK(pixel[1] == Approx((5 - 15.5) / std::sqrt(1023.0 / 12)));
+  CHECK(pixel[2] == Approx((samples.labels[0] - first - 3.5) / std::sqrt(63.0 / 12)));
+}
+
+TEST_CASE("augmentation follows the seed, the epoch and the sample, and spares the validation set") {
+  const ScratchFolder folder;
+  write_files(folder, cifar_10());
+  const DataShape shape{32, 10};
+  const auto open = [&](std::uint64_t seed) { return open_data(folder.path(), shape, seed); };
+  const auto epoch_by_label = [&](const DataSet& data, Step epoch, int workers, int batch) {
+    std::map<int, std::vector<float>> images;
+    const auto steps = static_cast<Step>(data.steps_per_epoch(workers * batch));
+    for (Step step = epoch * steps; step < (epoch + 1) * steps; ++step) {
+      const Samples samples = global_batch(data, step, workers, batch, shape);
+      for (std::size_t i = 0; i < samples.labels.size(); ++i) {
+        const std::span image = std::span(samples.images).subspan(i * shape.image_floats(), shape.image_floats());
+        images[samples.labels[i]].assign(image.begin(), image.end());
+      }
+    }
+    return images;
+  };
+  const auto expected = epoch_by_label(*open(1), 3, 1, 8);
+  CHECK((epoch_by_label(*open(1), 3, 4, 2) == expected));
+  CHECK((epoch_by_label(*open(1), 3, 2, 1) == expected));
+  CHECK((epoch_by_label(*open(1), 4, 1, 8) != expected));
+  CHECK((epoch_by_label(*open(2), 3, 1, 8) != expected));
+  std::set<float> corners;
+  for (const auto& [label, image] : expected) corners.insert(image[3 * (8 * 32 + 8)]);
+  CHECK(corners.size() > 2);  // samples do not share a crop
+  CHECK(whole_validation_set(*open(1), 1, 3, shape) ==
+        whole_validation_set(*open_data(folder.path(), shape, 2, Augmentation::none), 1, 3, shape));
+}
+
+TEST_CASE("damaged CIFAR files, and the Python version, are refused with the cause") {
+  const auto open_with = [](const std::string& name, const std::string& contents) {
+    Files files = cifar_10();
+    files[name] = contents;
+    return open_files(files);
+  };
+  CHECK_THROWS_SAYING(open_with("data_batch_2.bin", cifar_file(10, 0, 4).substr(0, 10000)), InputError,
+                      "data_batch_2.bin': it is cut short, within record 3");
+  CHECK_THROWS_SAYING(open_with("test_batch.bin", ""), InputError, "test_batch.bin': it is empty");
+  CHECK_THROWS_SAYING(open_with("data_batch_1.bin", "<html>"), InputError, "not CIFAR-10 or CIFAR-100");
+  CHECK_THROWS_SAYING(open_with("data_batch_3.bin", cifar_file(100, 50, 2)), InputError, "it is not CIFAR-10 in");
+  CHECK_THROWS_SAYING(open_with("data_batch_3.bin", cifar_file(10, 0, 10) + cifar_file(10, 0, 11)), InputError,
+                      "record 20 has label 10");
+  const Files python{{"data_batch_1", "\x80\2}q"}, {"test_batch", "\x80\2}q"}};
+  CHECK_THROWS_SAYING(open_files(python), InputError, "Python version; use the binary version");
+  CHECK_THROWS_SAYING(open_files(python, "test_batch"), InputError, "Python version; use the binary version");
+  CHECK_THROWS_SAYING(open_files({{"train", "\x80\2}q"}}), InputError, "Python version");
+  CHECK(open_with("data_batch_1", "\x80\2}q")->training_samples() == 8);
 }
 
 TEST_CASE("safetensors input is used as it is, in order") {
@@ -224,6 +337,8 @@ TEST_CASE("Fashion-MNIST opens as Debian installs it") {
   if (!std::filesystem::exists(folder)) SKIP("the package dataset-fashion-mnist is not installed");
   const auto data = open_data(folder, {28, 10}, 0);
   CHECK_THAT(data->describe(), ContainsSubstring("60000 grey images of 28x28"));
+  CHECK(data->validation_samples() == 10000);
+  CHECK(*count_classes(folder) == 10);
   // Its well-known mean and standard deviation put black at -0.2860 / 0.3530.
   CHECK(std::ranges::min(global_batch(*data, 0, 1, 4, {28, 10}).images) == Approx(-0.2860 / 0.3530).epsilon(1e-3));
 }

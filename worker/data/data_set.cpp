@@ -1,24 +1,25 @@
 #include "worker/data/data_set.h"
 
-#include <filesystem>
-
-#include "worker/data/sources.h"
-#include "worker/formats/idx.h"
-#include "worker/formats/safetensors.h"
+#include <algorithm>
+#include <stdexcept>
 
 namespace lockstep {
 
-std::unique_ptr<DataSet> open_data(const std::string& source, const DataShape& shape, std::uint64_t seed) {
-  const Random random = Random(seed).fork("data");
-  if (source == "synthetic") return open_synthetic(shape, random);
+int DataSet::fill_validation(const BatchPosition& position, std::span<float> images,
+                             std::span<std::int32_t> labels) const {
+  const std::size_t floats = images.size() / position.batch;
+  const std::size_t first = position.step * position.global_batch() + position.row(0);
+  int rows = 0;
+  for (; rows < position.batch && first + rows < validation_samples(); ++rows) {
+    labels[rows] = read_validation_sample(first + rows, images.subspan(rows * floats, floats));
+  }
+  std::ranges::fill(images.subspan(rows * floats), 0.0F);
+  std::ranges::fill(labels.subspan(rows), 0);
+  return rows;
+}
 
-  std::error_code ignored;  // InputFile names the cause
-  if (std::filesystem::is_directory(source, ignored))
-    return open_idx(InputFile(find_idx_images(source)), shape, random);
-  InputFile file(source);
-  if (safetensors::recognise(file)) return open_tensors(std::move(file), shape);
-  if (idx::recognise(file)) return open_idx(file, shape, random);
-  file.refuse("it is neither IDX images nor safetensors");
+std::int32_t DataSet::read_validation_sample(std::size_t /*index*/, std::span<float> /*image*/) const {
+  throw std::logic_error("a data set that counts validation samples must read them");
 }
 
 }  // namespace lockstep

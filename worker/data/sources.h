@@ -6,22 +6,38 @@
 #include "worker/data/data_set.h"
 #include "worker/formats/input_file.h"
 
-// The kinds of DataSet among which open_data() chooses.
+// The formats among which open_data() chooses. docs/data.md describes each.
 namespace lockstep {
 
-/// One fixed batch: uniform noise with mean 0 and variance 1, and uniform labels.
-std::unique_ptr<DataSet> open_synthetic(const DataShape& shape, Random random);
+struct DataRequest {
+  std::string source;
+  DataShape shape;
+  Random random;
+  Augmentation augmentation;
+};
 
-/// Grey IDX images, with their labels in the file beside them whose name has "labels" and "idx1" for "images" and
-/// "idx3". They are held in memory, shuffled anew each epoch, normalised by the mean and standard deviation of all
-/// their pixels, resized bilinearly (as by PyTorch's interpolate, without antialiasing), and copied to three channels.
-std::unique_ptr<DataSet> open_idx(const InputFile& images, const DataShape& shape, Random random);
+struct DataFormat {
+  std::optional<int> (*count_classes)(const std::string& source);
+  std::unique_ptr<DataSet> (*open)(const DataRequest& request);
+  Augmentation usual_augmentation = Augmentation::none;
+};
 
-/// The one IDX images file in a folder, or else its one training set.
-std::string find_idx_images(const std::string& folder);
+extern const DataFormat kSyntheticFormat;
+extern const DataFormat kTensorFormat;
+extern const DataFormat kIdxFormat;
+extern const DataFormat kCifarFormat;
+extern const DataFormat kImageFolderFormat;
 
-/// A safetensors file with `images` (F32, NCHW) and `labels` (I64), used as it is and in order.
-std::unique_ptr<DataSet> open_tensors(InputFile file, const DataShape& shape);
+/// Whether a folder has files that are named as that format's are.
+bool has_idx_files(const std::string& folder);
+bool has_cifar_files(const std::string& folder);
+
+/// For a format whose samples are used as they are.
+inline void require_no_augmentation(const DataRequest& request) {
+  if (request.augmentation != Augmentation::none) {
+    refuse_path(request.source, "its samples are used as they are, so it takes no crop or flip");
+  }
+}
 
 /// Throws an InputError that names the first label that the model has no class for.
 template <class Label>
@@ -31,6 +47,14 @@ void require_labels(const InputFile& file, const std::vector<Label>& labels, int
       file.refuse("sample " + std::to_string(row) + " has label " + std::to_string(label) +
                   ", but the model's classes are 0 to " + std::to_string(classes - 1));
     }
+  }
+}
+
+/// For a format that states its number of classes.
+inline void require_classes(const DataRequest& request, std::size_t classes) {
+  if (classes > static_cast<std::size_t>(request.shape.classes)) {
+    refuse_path(request.source, "it has " + std::to_string(classes) + " classes, but the model has " +
+                                    std::to_string(request.shape.classes));
   }
 }
 

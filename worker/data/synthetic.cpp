@@ -7,6 +7,7 @@
 namespace lockstep {
 namespace {
 
+/// One fixed batch: uniform noise with mean 0 and variance 1, and uniform labels.
 class SyntheticData final : public DataSet {
  public:
   SyntheticData(const DataShape& shape, Random random) : shape_(shape), random_(random) {}
@@ -33,10 +34,15 @@ class SyntheticData final : public DataSet {
   Random random_;
 };
 
+std::optional<int> count_synthetic_classes(const std::string& /*source*/) { return std::nullopt; }
+
+std::unique_ptr<DataSet> open_synthetic(const DataRequest& request) {
+  require_no_augmentation(request);
+  return std::make_unique<SyntheticData>(request.shape, request.random);
+}
+
 }  // namespace
 
-std::unique_ptr<DataSet> open_synthetic(const DataShape& shape, Random random) {
-  return std::make_unique<SyntheticData>(shape, random);
-}
+constinit const DataFormat kSyntheticFormat{count_synthetic_classes, open_synthetic};
 
 }  // namespace lockstep

@@ -10,7 +10,7 @@
 namespace lockstep {
 namespace {
 
-/// Images stay in the file until their step.
+/// `images` (F32, NCHW) and `labels` (I64), as they are and in order. Images stay in the file until their step.
 class TensorData final : public DataSet {
  public:
   TensorData(InputFile file, const DataShape& shape)
@@ -44,6 +44,8 @@ class TensorData final : public DataSet {
 
   [[nodiscard]] std::size_t memory_bytes() const override { return labels_.size() * sizeof(std::int64_t); }
 
+  [[nodiscard]] std::size_t training_samples() const override { return labels_.size(); }
+
   void fill(const BatchPosition& position, std::span<float> images, std::span<std::int32_t> labels) const override {
     require_batches(position.global_batch(), position.step + std::size_t{1});
     for (int sample = 0; sample < position.batch; ++sample) {
@@ -74,10 +76,22 @@ class TensorData final : public DataSet {
   std::vector<std::int64_t> labels_;
 };
 
+std::optional<int> count_tensor_classes(const std::string& source) {
+  constexpr int kMostClasses = 1'000'000;
+  const safetensors::Reader reader{InputFile(source)};
+  const std::vector<std::int64_t> labels = reader.integers(reader.tensor("labels"));
+  if (labels.empty()) reader.file().refuse("it holds no samples");
+  require_labels(reader.file(), labels, kMostClasses);
+  return static_cast<int>(std::ranges::max(labels)) + 1;
+}
+
+std::unique_ptr<DataSet> open_tensors(const DataRequest& request) {
+  require_no_augmentation(request);
+  return std::make_unique<TensorData>(InputFile(request.source), request.shape);
+}
+
 }  // namespace
 
-std::unique_ptr<DataSet> open_tensors(InputFile file, const DataShape& shape) {
-  return std::make_unique<TensorData>(std::move(file), shape);
-}
+constinit const DataFormat kTensorFormat{count_tensor_classes, open_tensors};
 
 }  // namespace lockstep

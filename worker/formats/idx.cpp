@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::uint8_t kUnsignedByte = 0x08;
 constexpr std::uint8_t kLastType = 0x0e;
+constexpr std::uint8_t kMostDimensions = 4;
 constexpr std::size_t kDeflateBestRatio = 1032;
 
 /// Reads a file from its start, inflating it if it is gzipped.
@@ -55,7 +56,7 @@ bool read_magic(Inflater& in, Word& magic) {
 bool recognise(const InputFile& file) {
   Inflater in(file);
   Word magic{};
-  return read_magic(in, magic);
+  return read_magic(in, magic) && magic[3] >= 1 && magic[3] <= kMostDimensions;
 }
 
 Array read(const InputFile& file, int dimensions) {

@@ -10,6 +10,10 @@
 
 namespace lockstep {
 
+void refuse_path(const std::string& path, const std::string& reason) {
+  throw InputError("cannot use '" + printable(path) + "': " + reason);
+}
+
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 InputFile::InputFile(std::string path)
     : path_(std::move(path)), file_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
@@ -35,10 +39,6 @@ std::string InputFile::head(std::size_t count) const {
   std::string bytes(std::min(count, size_), '\0');
   read(0, std::as_writable_bytes(std::span(bytes)));
   return bytes;
-}
-
-void InputFile::refuse(const std::string& reason) const {
-  throw InputError("cannot use '" + printable(path_) + "': " + reason);
 }
 
 }  // namespace lockstep

@@ -8,6 +8,9 @@
 
 namespace lockstep {
 
+/// Throws the InputError "cannot use 'path': `reason`".
+[[noreturn]] void refuse_path(const std::string& path, const std::string& reason);
+
 /// A user's regular file, read at any offset and from any thread. Every failure is an InputError that names it.
 class InputFile {
  public:
@@ -21,8 +24,7 @@ class InputFile {
   /// Up to `count` bytes.
   [[nodiscard]] std::string head(std::size_t count) const;
 
-  /// Throws "cannot use 'path': `reason`".
-  [[noreturn]] void refuse(const std::string& reason) const;
+  [[noreturn]] void refuse(const std::string& reason) const { refuse_path(path_, reason); }
 
  private:
   std::string path_;

@@ -3,28 +3,25 @@
 namespace lockstep {
 
 TrainingLoop::TrainingLoop(const ExchangeContext& context, Exchange& exchange, Program& program, const DataSet& data,
-                           const DataShape& shape, int batch)
+                           const DataShape& shape, int batch, int input_threads)
     : context_(context),
       exchange_(exchange),
       program_(program),
-      data_(data),
       overlap_(context.settings.overlap()),
-      images_(context.device.allocate<float>(batch * shape.image_floats(), MemoryKind::pinned)),
-      labels_(context.device.allocate<std::int32_t>(batch, MemoryKind::pinned)),
+      loader_(data, shape, context.device,
+              {.rank = context.rank(), .workers = context.cluster.workers, .batch = batch, .threads = input_threads}),
       begun_(context.device.make_event()),
       ready_(context.buckets.size()),
       compute_(context.device.make_stream()) {
   for (auto& event : ready_) event = context.device.make_event();
-  if (data.repeats_one_batch()) load(0);
 }
 
 StepTimes TrainingLoop::run_step(Step step, const BucketHook& on_bucket) {
   const TimePoint start = Clock::now();
-  if (!data_.repeats_one_batch()) load(step);
+  const LoadedBatch input = loader_.take(step, context_.deadline());
   compute_->record(*begun_);
 
-  program_.forward({images_.span(), labels_.span(), data_.repeats_one_batch() && std::exchange(has_run_, true)},
-                   *compute_);
+  program_.forward({input.images, input.labels, input.is_unchanged}, *compute_);
   std::size_t released = 0;
   for (const Bucket& bucket : context_.buckets) {
     program_.backward_through(bucket.ready_after_node, *compute_);
@@ -40,11 +37,6 @@ StepTimes TrainingLoop::run_step(Step step, const BucketHook& on_bucket) {
   const Deadline deadline = context_.deadline();
   compute_->synchronize(deadline);
   return {start, begun_->wait(deadline), ready_.back()->wait(deadline), end, time_in_flight(end), program_.loss()};
-}
-
-void TrainingLoop::load(Step step) {
-  const BatchPosition position{step, context_.rank(), context_.cluster.workers, static_cast<int>(labels_.size())};
-  data_.fill(position, images_.span(), labels_.span());
 }
 
 /// The length of the union of the buckets' flights, which start in order.

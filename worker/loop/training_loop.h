@@ -1,14 +1,14 @@
 #pragma once
 
 #include "common/exchange/exchange.h"
-#include "worker/data/data_set.h"
+#include "worker/data/loader.h"
 #include "worker/engine/engine.h"
 
 namespace lockstep {
 
 struct StepTimes {
   TimePoint start;
-  TimePoint input_end;
+  TimePoint input_end;  ///< until then, the step waited for its batch
   TimePoint backward_end;
   TimePoint end;      ///< the new weights are in place
   Seconds in_flight;  ///< for how long any bucket was
@@ -24,12 +24,12 @@ class TrainingLoop {
   /// `context` is the one that `exchange` was made from. After a failure, destroy the exchange first: its thread may
   /// still be using this loop's events.
   TrainingLoop(const ExchangeContext& context, Exchange& exchange, Program& program, const DataSet& data,
-               const DataShape& shape, int batch);
+               const DataShape& shape, int batch, int input_threads = LoaderOptions{}.threads);
 
+  /// Any step may be the first. Input is prepared ahead for those that follow it.
   StepTimes run_step(Step step, const BucketHook& on_bucket);
 
  private:
-  void load(Step step);
   Seconds time_in_flight(TimePoint end);
   /// Overlap changes only when a bucket is released.
   [[nodiscard]] const Event& release_of(const Bucket& bucket) const {
@@ -39,11 +39,8 @@ class TrainingLoop {
   const ExchangeContext& context_;
   Exchange& exchange_;
   Program& program_;
-  const DataSet& data_;
   bool overlap_;
-  bool has_run_ = false;
-  Buffer<float> images_;
-  Buffer<std::int32_t> labels_;
+  Loader loader_;
   std::unique_ptr<Event> begun_;
   std::vector<std::unique_ptr<Event>> ready_;
   std::unique_ptr<Stream> compute_;
