@@ -18,7 +18,8 @@ Graph without_batch_norm() {
   const int first = net.convolution("first", GraphBuilder::kInput, 12, Window::centred(3));
   const int pooled = net.max_pool("pool", first, Window::centred(3, 2));
   const int second = net.convolution("second", pooled, 8, Window::centred(3));
-  return std::move(net).finish(net.linear("fc", second, kShape.classes));
+  const int scores = net.linear("fc", second, kShape.classes);
+  return std::move(net).finish(scores);
 }
 
 /// Worker 0's weights after three steps on a global batch of 64.
