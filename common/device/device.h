@@ -38,6 +38,7 @@ class Stream {
   /// Runs `task` on the host, in stream order, on any thread. On a GPU it must be short and must not use the device.
   virtual void enqueue(std::function<void()> task) = 0;
   /// Like enqueue(), but later work need not wait for `task`, which spares a GPU a stall. Such tasks keep their order.
+  /// They run even if the work before them failed, which the next synchronize() then reports.
   virtual void notify(std::function<void()> task) { enqueue(std::move(task)); }
   /// Sleeps until all queued work is done. Throws at the deadline, or if that work failed.
   virtual void synchronize(Deadline deadline) = 0;
@@ -70,6 +71,8 @@ class Device {
   [[nodiscard]] virtual bool shares_host_memory() const = 0;
 
   virtual std::unique_ptr<Stream> make_stream() = 0;
+  /// For forward and backward: where the device has a choice, the work of other streams goes first.
+  virtual std::unique_ptr<Stream> make_low_priority_stream() { return make_stream(); }
   virtual std::unique_ptr<Event> make_event() = 0;
 
   /// Uninitialised.

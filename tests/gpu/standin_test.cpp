@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 #include "common/base/error.h"
 #include "common/device/cuda/cuda_stream.h"
@@ -128,6 +129,57 @@ TEST_CASE("a step neither allocates nor waits, and is one graph for forward and 
       gpu.stream->synchronize(soon());
     }
   }
+}
+
+TEST_CASE("notices use no host functions, reuse their events, and leave the GPU alone when none is due") {
+  fresh_gpus();
+  const auto gpu = cuda::open_gpu(1);
+  const auto stream = gpu->make_stream();
+  const int events_before = standin::counts().events;
+  int delivered = 0;
+  for (int round = 0; round < 20; ++round) {
+    for (int i = 0; i < 3; ++i) stream->notify([&] { ++delivered; });
+    stream->synchronize(soon());
+  }
+  const standin::Counts counts = standin::counts();
+  CHECK(delivered == 60);
+  CHECK(counts.host_functions == 0);
+  CHECK(counts.events - events_before <= 3);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  CHECK(standin::counts().queries == counts.queries);
+}
+
+TEST_CASE("a fault in backward ends the step with CUDA's error on that rank, not with a time-out") {
+  fresh_gpus();
+  Arms arms;
+  const Arm arm = arms[GENERATE("ps", "ring", "nccl", "none")];
+  const Rank faulty = GENERATE(0, 1);
+  CAPTURE(arm.name, faulty);
+  const auto train = [&](Group& group) {
+    const auto gpu = cuda::open_gpu(group.rank());
+    const std::vector<Bucket> buckets = buckets_of({100});
+    Arenas arenas{gpu->allocate<float>(100), gpu->allocate<float>(100)};
+    Meter meter(2, 1);
+    const auto ready = gpu->make_event();
+    const auto exchange =
+        arm.backend.create({group, {2}, arm.settings, *gpu, arenas, buckets, {}, meter, kTestTimeout});
+    group.barrier(soon());
+    if (group.rank() == faulty) {
+      const auto compute = gpu->make_low_priority_stream();
+      // Long enough for the exchange to queue all that it can, and to be asleep when the fault comes.
+      compute->enqueue([] { std::this_thread::sleep_for(std::chrono::milliseconds(50)); });
+      const std::span<float> too_long(arenas.gradients.data(), 101);
+      compute->scale(too_long, too_long, 0);
+      compute->record(*ready);
+      exchange->submit(0, buckets[0], *ready);
+      exchange->finish(0, deadline_in(kTestTimeout));
+      compute->synchronize(soon());
+    } else {
+      exchange->submit(0, buckets[0], *ready);
+    }
+    group.barrier(soon());
+  };
+  CHECK_THROWS_SAYING(run_ranks(2, train), RunError, "illegal memory access");
 }
 
 TEST_CASE("an error inside NCCL ends the step long before its deadline") {

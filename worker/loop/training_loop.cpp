@@ -12,7 +12,7 @@ TrainingLoop::TrainingLoop(const ExchangeContext& context, Exchange& exchange, P
               {.rank = context.rank(), .workers = context.cluster.workers, .batch = batch, .threads = input_threads}),
       begun_(context.device.make_event()),
       ready_(context.buckets.size()),
-      compute_(context.device.make_stream()) {
+      compute_(context.device.make_low_priority_stream()) {
   for (auto& event : ready_) event = context.device.make_event();
 }
 

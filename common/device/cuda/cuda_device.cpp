@@ -42,7 +42,12 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] std::string name() const override { return gpu_.name(); }
   [[nodiscard]] bool shares_host_memory() const override { return false; }
-  std::unique_ptr<Stream> make_stream() override { return std::make_unique<CudaStream>(ordinal_, clock_); }
+  std::unique_ptr<Stream> make_stream() override {
+    return std::make_unique<CudaStream>(ordinal_, clock_, Priority::high);
+  }
+  std::unique_ptr<Stream> make_low_priority_stream() override {
+    return std::make_unique<CudaStream>(ordinal_, clock_, Priority::low);
+  }
   std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(ordinal_); }
 
   Bytes allocate_bytes(std::size_t bytes, MemoryKind kind) override {

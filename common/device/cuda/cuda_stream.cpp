@@ -1,6 +1,7 @@
 #include "common/device/cuda/cuda_stream.h"
 
 #include "common/base/error.h"
+#include "common/device/cuda/notices.h"
 #include "common/device/cuda/vector_kernels.h"
 
 namespace lockstep::cuda {
@@ -33,10 +34,10 @@ TimePoint CudaEvent::wait(Deadline deadline) const {
   return reached_at;
 }
 
-CudaStream::CudaStream(int ordinal, std::shared_ptr<GpuClock> clock) : ordinal_(ordinal), clock_(std::move(clock)) {
+CudaStream::CudaStream(int ordinal, std::shared_ptr<GpuClock> clock, Priority priority)
+    : ordinal_(ordinal), clock_(std::move(clock)) {
   select_gpu(ordinal);
-  stream_ = create_stream();
-  notice_due_ = create_event(cudaEventDisableTiming);
+  stream_ = create_stream(priority);
 }
 
 CudaStream::~CudaStream() {
@@ -63,37 +64,32 @@ void CudaStream::wait(const Event& event) {
   check(cudaStreamWaitEvent(native(), dynamic_cast<const CudaEvent&>(event).event_.get()), "wait for an event");
 }
 
-void CudaStream::enqueue(std::function<void()> task) { launch_task(native(), std::move(task)); }
-
-void CudaStream::notify(std::function<void()> task) {
-  check(cudaEventRecord(notice_due_.get(), native()), "record an event");
-  if (!notices_) notices_ = create_stream();
-  check(cudaStreamWaitEvent(notices_.get(), notice_due_.get()), "wait for an event");
-  launch_task(notices_.get(), std::move(task));
+void CudaStream::enqueue(std::function<void()> task) {
+  using Task = std::function<void()>;
+  const cudaHostFn_t run = [](void* address) { (*std::unique_ptr<Task>(static_cast<Task*>(address)))(); };
+  auto queued = std::make_unique<Task>(guarded(std::move(task)));
+  check(cudaLaunchHostFunc(native(), run, queued.get()), "queue a host function");
+  std::ignore = queued.release();
 }
 
-void CudaStream::launch_task(cudaStream_t stream, std::function<void()> task) {
-  struct Call {
-    std::function<void()> task;
-    std::shared_ptr<FirstFailure> failure;
-  };
-  const cudaHostFn_t run = [](void* address) {
-    const std::unique_ptr<Call> call(static_cast<Call*>(address));
+void CudaStream::notify(std::function<void()> task) {
+  if (!notices_) notices_ = std::make_unique<Notices>(ordinal_);
+  notices_->post(native(), guarded(std::move(task)));
+}
+
+std::function<void()> CudaStream::guarded(std::function<void()> task) const {
+  return [task = std::move(task), failure = failure_] {
     try {
-      call->task();
+      task();
     } catch (...) {
-      const std::lock_guard lock(call->failure->mutex);
-      if (!call->failure->error) call->failure->error = std::current_exception();
+      const std::lock_guard lock(failure->mutex);
+      if (!failure->error) failure->error = std::current_exception();
     }
   };
-  auto call = std::make_unique<Call>(std::move(task), failure_);
-  check(cudaLaunchHostFunc(stream, run, call.get()), "queue a host function");
-  std::ignore = call.release();
 }
 
 cudaError_t CudaStream::query() const {
-  const cudaError_t status = cudaStreamQuery(stream_.get());
-  return status == cudaSuccess && notices_ ? cudaStreamQuery(notices_.get()) : status;
+  return notices_ && !notices_->are_delivered() ? cudaErrorNotReady : cudaStreamQuery(stream_.get());
 }
 
 void CudaStream::synchronize(Deadline deadline) {

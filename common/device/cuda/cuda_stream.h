@@ -8,6 +8,8 @@
 
 namespace lockstep::cuda {
 
+class Notices;
+
 class CudaEvent final : public Event {
  public:
   explicit CudaEvent(int ordinal);
@@ -27,7 +29,7 @@ class CudaEvent final : public Event {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(int ordinal, std::shared_ptr<GpuClock> clock);
+  CudaStream(int ordinal, std::shared_ptr<GpuClock> clock, Priority priority);
   ~CudaStream() override;
 
   /// Also makes the stream's GPU this thread's current one, as launching on it requires.
@@ -52,17 +54,15 @@ class CudaStream final : public Stream {
     std::exception_ptr error;
   };
 
-  void launch_task(cudaStream_t stream, std::function<void()> task);
+  /// The same task, which keeps what it throws for synchronize().
+  [[nodiscard]] std::function<void()> guarded(std::function<void()> task) const;
   [[nodiscard]] cudaError_t query() const;
 
   int ordinal_;
   std::shared_ptr<GpuClock> clock_;
   OwnedStream stream_;
-  /// A host function stalls its stream for a round trip to the host, so notifications run on another. It is made
-  /// when first needed, since streams share a GPU's few hardware queues.
-  OwnedStream notices_;
-  OwnedEvent notice_due_;
   std::shared_ptr<FirstFailure> failure_ = std::make_shared<FirstFailure>();
+  std::unique_ptr<Notices> notices_;  ///< made when first needed, since it has a thread
 };
 
 /// The stream must be a CUDA device's.

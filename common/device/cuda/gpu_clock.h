@@ -27,7 +27,7 @@ class GpuClock {
   /// Keeps the old mark unless the GPU answers within `patience`, which bounds the error of the new one.
   bool renew(Seconds patience);
 
-  OwnedStream idle_stream_ = create_stream();
+  OwnedStream idle_stream_ = create_stream(Priority::high);
   std::mutex mutex_;
   std::shared_ptr<const TimeMark> mark_;
   Deadline renewal_due_;

@@ -10,7 +10,7 @@ class Recording {
   /// Captures, without running it, what `launches` queues on `stream`. Other threads may go on using CUDA meanwhile.
   Recording(cudaStream_t stream, const std::function<void(cudaStream_t)>& launches);
 
-  /// On any stream of the same GPU.
+  /// On any stream of the same GPU, and with that stream's priority.
   void replay(cudaStream_t stream) const;
 
  private:

@@ -18,15 +18,14 @@ bool is_done(cudaError_t status) {
   return true;
 }
 
-bool poll_until(Deadline deadline, const std::function<bool()>& done) {
+bool poll_until(Deadline deadline, const std::function<bool()>& done, Seconds longest_sleep) {
   constexpr Seconds kShortestSleep{5e-6};
-  constexpr Seconds kLongestSleep{1e-3};
   constexpr double kShareOfWait = 1.0 / 16;
   const TimePoint start = Clock::now();
   while (!done()) {
     const TimePoint now = Clock::now();
     if (now >= deadline) return false;
-    std::this_thread::sleep_for(std::clamp(kShareOfWait * Seconds(now - start), kShortestSleep, kLongestSleep));
+    std::this_thread::sleep_for(std::clamp(kShareOfWait * Seconds(now - start), kShortestSleep, longest_sleep));
   }
   return true;
 }
@@ -39,9 +38,13 @@ OwnedEvent create_event(unsigned flags) {
   return OwnedEvent(event);
 }
 
-OwnedStream create_stream() {
+OwnedStream create_stream(Priority priority) {
+  int lowest = 0;
+  int highest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "list stream priorities");
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority == Priority::high ? highest : lowest),
+        "create a stream");
   return OwnedStream(stream);
 }
 

@@ -18,7 +18,8 @@ bool is_done(cudaError_t status);
 
 /// Asks until the answer is yes or the deadline has passed. CUDA's and NCCL's own waits have no deadline, and spin;
 /// this one sleeps, for a small share of the time that it has waited so far.
-[[nodiscard]] bool poll_until(Deadline deadline, const std::function<bool()>& done);
+[[nodiscard]] bool poll_until(Deadline deadline, const std::function<bool()>& done,
+                              Seconds longest_sleep = Seconds(1e-3));
 
 template <auto destroy>
 struct Destroyer {
@@ -38,10 +39,13 @@ using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
 /// CUDA keeps a current GPU for each thread, and any thread may call us: everything starts with this.
 void select_gpu(int ordinal);
 
+/// Of a stream's kernels, when several wait for room on the GPU. Copies have none.
+enum class Priority { low, high };
+
 // On the current GPU.
 OwnedEvent create_event(unsigned flags);
 /// Independent of the default stream.
-OwnedStream create_stream();
+OwnedStream create_stream(Priority priority);
 
 /// Both events have been reached, on one GPU.
 Seconds time_between(cudaEvent_t earlier, cudaEvent_t later);

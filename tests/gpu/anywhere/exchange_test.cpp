@@ -18,10 +18,10 @@ std::vector<float> noise(std::size_t count, std::uint64_t seed) {
   return values;
 }
 
-/// Every operation, on slices that start at odd places.
-std::vector<float> do_vector_maths(Device& device, std::size_t count) {
+/// Every operation, on slices of which the first starts at `offset`.
+std::vector<float> do_vector_maths(Device& device, std::size_t count, std::size_t offset = 1) {
   const Buffer<float> memory = upload(device, noise(3 * count + 6, count));
-  const auto part = [&](std::size_t index) { return memory.span().subspan(1 + index * (count + 1), count); };
+  const auto part = [&](std::size_t index) { return memory.span().subspan(offset + index * (count + 1), count); };
   const auto stream = device.make_stream();
   stream->add(part(0), part(1));
   stream->scale(part(1), part(2), 0.3F);
@@ -47,25 +47,29 @@ void check_exchange(const std::string& arm, int workers, std::uint64_t seed, dou
 TEST_CASE("vector maths has the host's bits, at any length and alignment") {
   NEEDS_GPUS(1);
   const auto gpu = cuda::open_gpu(0);
-  for (const std::size_t count : {0, 1, 255, 1793, 2048, 2049, 10'001}) {
-    CAPTURE(count);
-    CHECK(same_bits(do_vector_maths(*gpu, count), do_vector_maths(*make_host_device(), count)));
+  for (const std::size_t count : {0, 1, 255, 1792, 1793, 2048, 2049, 10'001}) {
+    for (const std::size_t offset : {0, 1, 2, 3}) {
+      CAPTURE(count, offset);
+      CHECK(same_bits(do_vector_maths(*gpu, count, offset), do_vector_maths(*make_host_device(), count, offset)));
+    }
   }
 }
 
-TEST_CASE("16-bit formats round as on the host") {
+TEST_CASE("16-bit formats round as on the host, at any alignment") {
   NEEDS_GPUS(1);
   std::vector<float> values{0, 65'519, 65'520, 1e-7F, INFINITY, 1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x1p-11F};
   for (int i = 0; i < 3000; ++i) values.push_back(std::ldexp(Random(1).normal(i), i % 60 - 35));
   const auto gpu = cuda::open_gpu(0);
   const auto stream = gpu->make_stream();
+  const std::size_t offset = GENERATE(0, 1, 3);
+  const std::size_t count = values.size() - offset;
   for (const Wire wire : {Wire::fp16, Wire::bf16}) {
     const Buffer<float> wide = upload(*gpu, values);
     const auto narrowed = gpu->allocate<std::uint16_t>(values.size());
-    cuda::narrow(cuda::native(*stream), wire, narrowed.data(), wide.data(), wide.size());
-    cuda::widen(cuda::native(*stream), wire, wide.data(), narrowed.data(), wide.size());
+    cuda::narrow(cuda::native(*stream), wire, narrowed.data() + offset, wide.data() + offset, count);
+    cuda::widen(cuda::native(*stream), wire, wide.data() + offset, narrowed.data() + offset, count);
     std::vector<float> expected = values;
-    for (float& value : expected) value = round_to(wire, value);
+    for (float& value : std::span(expected).subspan(offset)) value = round_to(wire, value);
     CHECK(same_bits(download(*stream, wide), expected));
   }
 }
@@ -105,6 +109,55 @@ TEST_CASE("a wait for the GPU ends at its deadline, and a host task's failure is
   released = true;
   released.notify_all();
   CHECK_THROWS_SAYING(stream->synchronize(soon()), RunError, "as planned");
+}
+
+TEST_CASE("notices come in order, each after its work, and before their stream has gone") {
+  NEEDS_GPUS(1);
+  const auto gpu = cuda::open_gpu(0);
+  const std::vector<float> values = noise(200, 1);
+  const Buffer<float> memory = upload(*gpu, values);
+  const Buffer<float> host = gpu->allocate<float>(values.size(), MemoryKind::pinned);
+  std::vector<float> seen;
+  auto stream = gpu->make_stream();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    stream->copy(&host[i], memory.data() + i, sizeof(float));
+    stream->notify([&, i] { seen.push_back(host[i]); });
+  }
+  stream.reset();
+  CHECK(seen == values);
+}
+
+TEST_CASE("a notice holds up neither later work nor another stream's notices, and its failure is reported") {
+  NEEDS_GPUS(1);
+  const auto gpu = cuda::open_gpu(0);
+  std::atomic<bool> released = false;
+  const auto stream = gpu->make_stream();
+  const auto other = gpu->make_stream();
+  const auto later = gpu->make_event();
+  stream->notify([&] {
+    std::ignore = cuda::poll_until(soon(), [&] { return released.load(); });
+    throw RunError("as planned");
+  });
+  stream->record(*later);
+  later->wait(soon());
+  CHECK_THROWS_SAYING(stream->synchronize(deadline_in(Seconds(0.02))), RunError, "timed out");
+  other->notify([&] { released = true; });
+  CHECK_THROWS_SAYING(stream->synchronize(deadline_in(kTestTimeout)), RunError, "as planned");
+}
+
+TEST_CASE("a stream has the highest priority, unless it is for forward and backward") {
+  NEEDS_GPUS(1);
+  const auto gpu = cuda::open_gpu(0);
+  const auto priority_of = [](const std::unique_ptr<Stream>& stream) {
+    int priority = 0;
+    cuda::check(cudaStreamGetPriority(cuda::native(*stream), &priority), "read a priority");
+    return priority;
+  };
+  int lowest = 0;
+  int highest = 0;
+  cuda::check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "list priorities");
+  CHECK(priority_of(gpu->make_stream()) == highest);
+  CHECK(priority_of(gpu->make_low_priority_stream()) == lowest);
 }
 
 TEST_CASE("too little GPU memory is named, and the GPU goes on working") {

@@ -35,9 +35,10 @@ Machine::~Machine() {
   changed_.notify_all();
 }
 
-cudaStream_t Machine::create_stream() {
+cudaStream_t Machine::create_stream(int priority) {
   Queue& queue = *queues_.emplace_back(std::make_shared<Queue>());
   queue.gpu = this_thread().gpu;
+  queue.priority = priority;
   return reinterpret_cast<cudaStream_t>(&queue);
 }
 
@@ -49,13 +50,14 @@ void Machine::destroy_stream(cudaStream_t stream) {
 cudaError_t Machine::push(cudaStream_t stream, Operation operation) {
   if (stream == nullptr || queue_of(stream).gpu != this_thread().gpu) return cudaErrorInvalidResourceHandle;
   Queue& queue = queue_of(stream);
+  if (faults[queue.gpu] != cudaSuccess) return faults[queue.gpu];
   if (queue.captured) {
     queue.captured->push_back(std::move(operation));
-    return fault;
+    return cudaSuccess;
   }
   queue.waiting.push_back(std::move(operation));
   if (queue.waiting.back().on_host) demand(queue.end());  // someone may be waiting for it where we cannot see
-  return fault;
+  return cudaSuccess;
 }
 
 cudaError_t Machine::launch(cudaStream_t stream, std::function<void()> work) {
@@ -112,17 +114,18 @@ std::vector<Queue*> Machine::runnable_queues() {
 
 bool Machine::advance(Queue& queue, std::unique_lock<std::mutex>& lock) {
   const Operation& operation = queue.waiting.front();  // a deque keeps it in place while others are pushed
-  if (operation.on_host) {
+  const bool is_dropped = faults[queue.gpu] != cudaSuccess;
+  if (!is_dropped && operation.on_host) {
     memory.expose(kHost);
     lock.unlock();
     this_thread().in_host_function = true;
     operation.attempt();
     this_thread().in_host_function = false;
     lock.lock();
-  } else {
+  } else if (!is_dropped) {
     memory.expose(queue.gpu);
     if (!operation.attempt()) return false;
-    if (memory.is_overrun()) fault = cudaErrorIllegalAddress;
+    if (memory.is_overrun()) faults[queue.gpu] = cudaErrorIllegalAddress;
   }
   queue.waiting.pop_front();
   ++queue.done;
@@ -135,7 +138,7 @@ void reset(const Setup& setup) {
   call->setup = setup;
   call->counts = {};
   call->network_is_broken = false;
-  call->fault = cudaSuccess;
+  call->faults.clear();
 }
 
 Counts counts() { return Call()->counts; }

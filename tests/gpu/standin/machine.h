@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -36,6 +37,7 @@ struct Operation {
 /// What a cudaStream_t points to.
 struct Queue : std::enable_shared_from_this<Queue> {
   int gpu = 0;
+  int priority = 0;
   std::deque<Operation> waiting;
   std::uint64_t done = 0;
   std::uint64_t demanded = 0;
@@ -51,7 +53,7 @@ class Machine {
   Machine() = default;
   ~Machine();
 
-  cudaStream_t create_stream();
+  cudaStream_t create_stream(int priority);
   void destroy_stream(cudaStream_t stream);
   /// The stream must be the current GPU's. While it is being captured, the operation only joins its graph.
   cudaError_t push(cudaStream_t stream, Operation operation);
@@ -67,8 +69,8 @@ class Machine {
   Counts counts;
   Memory memory;
   bool network_is_broken = false;
-  /// As on a GPU, every call fails after one.
-  cudaError_t fault = cudaSuccess;
+  /// By GPU. After one, its work is dropped and every call for it fails.
+  std::map<int, cudaError_t> faults;
 
  private:
   friend class Call;

@@ -32,25 +32,28 @@ struct CUgraphExec_st : CUgraph_st {
 
 namespace {
 
+cudaError_t fault(const Call& call) { return call->faults[this_thread().gpu]; }
+
 cudaError_t allocate(void** address, int owner, std::size_t bytes) {
   if (this_thread().is_capturing) return cudaErrorStreamCaptureUnsupported;
   const Call call;
+  if (fault(call) != cudaSuccess) return fault(call);
   ++call->counts.allocations;
   *address = call->memory.allocate(owner, bytes);
-  return *address != nullptr ? call->fault : cudaErrorMemoryAllocation;
+  return *address != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 
 cudaError_t release(void* address) {
   Call call;
   call->drain(this_thread().gpu, call.lock);
-  return call->memory.release(address) ? call->fault : cudaErrorInvalidValue;
+  return call->memory.release(address) ? fault(call) : cudaErrorInvalidValue;
 }
 
 cudaError_t query(const Call& call, const Point& point) {
   if (this_thread().is_capturing) return cudaErrorStreamCaptureUnsupported;
   ++call->counts.queries;
   call->demand(point);
-  return point.is_reached() ? call->fault : cudaErrorNotReady;
+  return point.is_reached() ? fault(call) : cudaErrorNotReady;
 }
 
 }  // namespace
@@ -90,8 +93,23 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
-  *stream = Call()->create_stream();
+cudaError_t cudaDeviceGetStreamPriorityRange(int* lowest, int* highest) {
+  *lowest = 0;
+  *highest = -5;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned, int priority) {
+  *stream = Call()->create_stream(priority);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return cudaStreamCreateWithPriority(stream, flags, 0);
+}
+
+cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
+  *priority = queue_of(stream).priority;
   return cudaSuccess;
 }
 
@@ -108,10 +126,11 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   Call call;
   call->wait_for(queue_of(stream).end(), call.lock);
-  return call->fault;
+  return fault(call);
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  ++Call()->counts.events;
   *event = new CUevent_st{this_thread().gpu, (flags & cudaEventDisableTiming) == 0};
   return cudaSuccess;
 }
@@ -152,7 +171,9 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* argument) {
-  return Call()->push(stream, {.attempt = [=] { return function(argument), true; }, .on_host = true});
+  const Call call;
+  ++call->counts.host_functions;
+  return call->push(stream, {.attempt = [=] { return function(argument), true; }, .on_host = true});
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind, cudaStream_t stream) {

@@ -25,6 +25,8 @@ void reset(const Setup& setup = {});
 /// Calls since then.
 struct Counts {
   int allocations = 0;
+  int events = 0;  ///< created
+  int host_functions = 0;
   int launches = 0;  ///< of single kernels and convolutions, outside graphs
   int graph_launches = 0;
   int queries = 0;  ///< by which the host waits
