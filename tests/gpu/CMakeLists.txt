@@ -8,7 +8,7 @@ set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 lockstep_add_library(standin FOLDERS standin SOURCES ${kernels} PUBLIC lockstep_cuda PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(lockstep_standin SYSTEM PRIVATE ${cudnn_INCLUDE_DIR} ${nccl_INCLUDE_DIR})
 target_compile_options(lockstep_standin PRIVATE -ffp-contract=off)
-set_source_files_properties(standin/cudnn.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUDNN_LIBRARY="${cudnn_LIBRARY}")
+target_compile_definitions(lockstep_standin PRIVATE LOCKSTEP_CUDNN_LIBRARY="${cudnn_LIBRARY}")
 set_target_properties(lockstep_standin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # Tests that hold for the stand-in and for a real GPU alike.
@@ -16,7 +16,15 @@ add_library(gpu_cases OBJECT)
 lockstep_configure_target(gpu_cases FOLDERS anywhere
   PUBLIC lockstep_allreduce lockstep_cuda lockstep_server lockstep_test_support lockstep_worker)
 
-lockstep_add_tests(gpu CONCURRENT FOLDERS . PUBLIC lockstep_standin PRIVATE gpu_cases)
+if(LOCKSTEP_SANITIZE STREQUAL "thread")
+  # The stand-in runs all kernels on one thread, so their numerical tests are slow here and have no race to show.
+  lockstep_add_tests(gpu FOLDERS . PUBLIC lockstep_standin PRIVATE gpu_cases)
+  add_dependencies(concurrent_tests gpu_tests)
+  add_test(NAME gpu_threads COMMAND gpu_tests "~[kernels]")
+  set_tests_properties(gpu_threads PROPERTIES LABELS gpu-concurrent TIMEOUT 300)
+else()
+  lockstep_add_tests(gpu CONCURRENT FOLDERS . PUBLIC lockstep_standin PRIVATE gpu_cases)
+endif()
 add_dependencies(gpu_tests lockstep_cudnn lockstep_nccl)
 if(LOCKSTEP_SANITIZE)
   return()

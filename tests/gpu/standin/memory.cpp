@@ -4,15 +4,20 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
-#include <span>
 
 namespace lockstep::standin {
 namespace {
 
 constexpr std::size_t kAlignment = 256;  // as cudaMalloc() promises
 constexpr int kNan = 0xff;               // in every floating-point format
-constexpr std::byte kCanary{0xfe};
+/// Enough for the slack after any block, which is checked after every operation.
+constexpr auto kCanaries = [] {
+  std::array<std::byte, kAlignment> canaries{};
+  canaries.fill(std::byte{0xfe});
+  return canaries;
+}();
 
 std::size_t round_up(std::size_t bytes, std::size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -28,7 +33,7 @@ void* Memory::allocate(int owner, std::size_t bytes) {
   madvise(pages, page_bytes, MADV_HUGEPAGE);  // which makes expose() quick
   mprotect(pages, page_bytes, PROT_READ | PROT_WRITE);
   std::memset(start, kNan, bytes);
-  std::fill(start + bytes, pages + page_bytes, kCanary);
+  std::memcpy(start + bytes, kCanaries.data(), round_up(bytes, kAlignment) - bytes);
   if (owner != kHost && owner != exposed_) mprotect(pages, page_bytes, PROT_NONE);
   blocks_[start] = {owner, bytes, pages, page_bytes};
   return start;
@@ -73,8 +78,8 @@ void Memory::expose(int gpu) {
 bool Memory::is_overrun() const {
   return std::ranges::any_of(blocks_, [this](const auto& entry) {
     const auto& [start, block] = entry;
-    const std::span slack(start + block.bytes, block.pages + block.page_bytes);
-    return block.owner == exposed_ && std::ranges::count(slack, kCanary) != std::ssize(slack);
+    const std::size_t slack = round_up(block.bytes, kAlignment) - block.bytes;
+    return block.owner == exposed_ && std::memcmp(start + block.bytes, kCanaries.data(), slack) != 0;
   });
 }
 
