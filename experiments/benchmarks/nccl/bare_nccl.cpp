@@ -25,6 +25,8 @@ namespace {
 constexpr int kMostRanks = 64;
 constexpr int kWarmup = 20;
 constexpr int kSteps = 100;
+/// As `exchange` cuts them: NCCL uses wide loads only on aligned buckets.
+constexpr std::size_t kBucketGranule = 64;
 constexpr unsigned kLongestRunSeconds = 120;
 
 struct Board {
@@ -78,7 +80,8 @@ Board& shared_board(int ranks) {
 }
 
 int run(int ranks, std::size_t bytes, std::size_t bucket_bytes) {
-  const std::vector<Range> buckets = cut_evenly({0, bytes / sizeof(float)}, bucket_bytes / sizeof(float));
+  const std::vector<Range> buckets =
+      cut_evenly({0, bytes / sizeof(float)}, bucket_bytes / sizeof(float), kBucketGranule);
   Board& board = shared_board(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     const pid_t child = fork();
