@@ -6,7 +6,8 @@
 namespace lockstep {
 namespace {
 
-constexpr Seconds kGrace{3};
+/// Longer than the launcher waits for a rank to leave, even from a GPU, or a hung abort would pass for a clean one.
+constexpr Seconds kGrace{12};
 
 }  // namespace
 
