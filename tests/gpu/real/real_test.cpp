@@ -1,4 +1,6 @@
 // What only a real GPU can run in reasonable time.
+#include <cstdlib>
+
 #include "common/base/error.h"
 #include "tests/backends/arms.h"
 #include "tests/gpu/anywhere/gpu_replica.h"
@@ -10,6 +12,9 @@
 namespace lockstep::test {
 
 int fresh_gpus(std::uint64_t /*seed*/) {
+  // Before CUDA starts. Loading a kernel lazily may wait for a running all-reduce, and meanwhile keep the thread of
+  // another rank from launching its half.
+  setenv("CUDA_MODULE_LOADING", "EAGER", /*overwrite=*/0);
   try {
     return static_cast<int>(cuda::list_gpus().size());
   } catch (const InputError&) {
