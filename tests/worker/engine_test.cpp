@@ -1,6 +1,7 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <thread>
 
@@ -9,6 +10,7 @@
 #include "tests/support/paths.h"
 #include "tests/worker/odd_graphs.h"
 #include "tests/worker/parity/parity.h"
+#include "tests/worker/parity/passes.h"
 #include "tests/worker/replica.h"
 #include "worker/data/data_set.h"
 #include "worker/engine/memory_plan.h"
@@ -52,6 +54,9 @@ void check_against_reference(const Graph& graph, int batch, int threads, double 
     }
     std::ranges::reverse(expected.images);
     actual.images = expected.images;
+    actual.noise_key = ++expected.noise_key;
+    const std::vector<float> logits = expected.evaluate();
+    CHECK(distance(actual.evaluate(), logits) < tolerance * length(logits));
   }
 }
 
@@ -126,7 +131,7 @@ TEST_CASE("batch norm's variance survives a mean ten thousand times its deviatio
 }
 
 TEST_CASE("a NaN in the input reaches the loss through ReLU and max pool") {
-  for (const std::string operation : {"batch norm, ReLU", "max pool"}) {
+  for (const std::string operation : {"batch norm, ReLU", "convolution, ReLU", "max pool"}) {
     Dice dice(1);
     const Graph graph = graph_around(operation, dice);
     for (const std::string& engine : engine_names()) {
@@ -134,6 +139,68 @@ TEST_CASE("a NaN in the input reaches the loss through ReLU and max pool") {
       replica.images[0] = NAN;
       CHECK(std::isnan(replica.forward()));
     }
+  }
+}
+
+TEST_CASE("dropout drops its share, scales the rest, and draws anew for each key and layer") {
+  GraphBuilder g("two", {1, 1, 2});
+  const Graph graph = g.finish(g.dropout("second", g.dropout("first", kInput, 0.25F), 0.25F));
+  const Dropout& first = graph.nodes[1].dropout;
+  constexpr int kCount = 100'000;
+  double sum = 0;
+  std::array<int, 3> dropped{};
+  for (int i = 0; i < kCount; ++i) {
+    sum += first.factor(0, i);
+    if (first.factor(0, i) != 0) continue;
+    ++dropped[0];
+    dropped[1] += first.factor(1, i) == 0 ? 1 : 0;
+    dropped[2] += graph.nodes[2].dropout.factor(0, i) == 0 ? 1 : 0;
+  }
+  CHECK(sum == Approx(kCount).epsilon(0.01));
+  CHECK(dropped[0] == Approx(kCount / 4.0).epsilon(0.03));
+  CHECK(dropped[1] == Approx(kCount / 16.0).epsilon(0.05));
+  CHECK(dropped[2] == Approx(kCount / 16.0).epsilon(0.05));
+}
+
+TEST_CASE("evaluation changes nothing, reads the current weights, and keeps samples apart") {
+  Dice dice(3);
+  for (int round = 0; round < 5; ++round) {
+    const Graph graph = tangle(dice);
+    for (const std::string& engine : engine_names()) {
+      CAPTURE(round, engine);
+      Replica replica(graph, engine, varied_state(graph), 3);
+      const float loss = replica.forward_and_backward();
+      const ModelState state = replica.state;
+      const std::vector<float> gradients = replica.gradients;
+      const std::vector<float> before = replica.evaluate();
+      CHECK(same_bits(replica.state.weights, state.weights));
+      CHECK(same_bits(replica.state.statistics, state.statistics));
+      CHECK(same_bits(replica.gradients, gradients));
+      CHECK(replica.program->loss() == loss);
+
+      for (float& weight : replica.state.weights) weight *= 0.5F;
+      std::vector<float> expected = Replica(graph, engine, replica.state, 3).evaluate();
+      CHECK(distance(expected, before) > 0.1 * length(before));
+      std::ranges::fill(std::span(replica.images).last(graph.image().size()), NAN);
+      std::vector<float> padded = replica.evaluate();
+      for (auto* logits : {&expected, &padded}) logits->resize(logits->size() - graph.classes());
+      CHECK(same_bits(padded, expected));
+    }
+  }
+}
+
+TEST_CASE("each model matches PyTorch on a forward and a backward pass, and then in evaluation") {
+  for (const std::string& model : model_names()) {
+    CAPTURE(model);
+    const parity::Passes pytorch(model);
+    Replica replica(pytorch.graph(), "onednn", pytorch.state(), parity::Passes::kSamples);
+    replica.images = pytorch.images();
+    replica.labels = pytorch.labels();
+    replica.noise_key = parity::Passes::kNoiseKey;
+    CHECK(pytorch.loss_error(replica.forward_and_backward()) < 1e-4);
+    CHECK(pytorch.gradient_error(replica.gradients) < parity::kTolerance);
+    CHECK(pytorch.statistics_error(replica.state.statistics) < 1e-4);
+    CHECK(pytorch.logits_error(replica.evaluate()) < 1e-4);
   }
 }
 

@@ -39,18 +39,24 @@ TEST_CASE("the models have torchvision's parameters, tensors and multiply-adds")
     const char* name;
     std::size_t parameters, tensors, multiply_adds;
   };
-  for (const Published& model :
-       {Published{"resnet18", 11689512, 62, 1814073344}, {"resnet50", 25557032, 161, 4089184256}}) {
-    const Graph graph = build_model(model.name, 224, 1000);
+  const std::vector<Published> models{
+      {"resnet18", 11689512, 62, 1814073344},     {"resnet50", 25557032, 161, 4089184256},
+      {"resnet101", 44549160, 314, 7801405440},   {"resnet152", 60192808, 467, 11513626624},
+      {"alexnet", 61100840, 16, 714188480},       {"vgg16", 138357544, 32, 15470264320},
+      {"inception_v3", 23834568, 284, 5713216096}};
+  for (const Published& model : models) {
+    CAPTURE(model.name);
+    const Graph graph = build_model(model.name, default_image_size(model.name), 1000);
     std::size_t multiply_adds = 0;
     for (const Node& node : graph.nodes)
       multiply_adds += node.has_filters() ? node.shape.pixels() * node.weight.count : 0;
     CHECK(graph.parameter_count() == model.parameters);
     CHECK(graph.parameters.size() == model.tensors);
     CHECK(multiply_adds == model.multiply_adds);
-    CHECK(graph.parameters.front().name == "fc.bias");
-    CHECK(graph.parameters.back().name == "conv1.weight");
   }
+  // Each layer's filters, with a bias each.
+  CHECK(build_model("lenet5", default_image_size("lenet5"), 10).parameter_count() ==
+        6 * 76 + 16 * 151 + 120 * 401 + 84 * 121 + 10 * 85);
 }
 
 TEST_CASE("an unknown model or an impossible size is refused") {
@@ -58,47 +64,79 @@ TEST_CASE("an unknown model or an impossible size is refused") {
   CHECK_THROWS_SAYING(build_model("resnet50", 0, 1000), InputError, "image size must be from 1 to 4096");
   CHECK_THROWS_SAYING(build_model("resnet50", 224, 2000000), InputError, "classes must be from 1 to 1000000");
   CHECK_THROWS_SAYING(GraphBuilder("tiny", {2, 2, 3}).max_pool("pool", 0, {3, 3}), InputError, "2x2 are too small");
+  CHECK_THROWS_SAYING(default_image_size("vgg"), InputError, "vgg16");
+  for (const auto& [model, least] : {std::pair("alexnet", 63), {"vgg16", 32}, {"inception_v3", 75}, {"lenet5", 12}}) {
+    CHECK_NOTHROW(build_model(model, least, 10));
+    for (const int size : {1, least - 1}) {
+      const std::string message = "needs images of at least " + std::to_string(least) + "x";
+      CHECK_THROWS_SAYING(build_model(model, size, 10), InputError, message);
+    }
+  }
   CHECK_NOTHROW(require_trainable(build_model("resnet18", 33, 10), 1));
 }
 
-TEST_CASE("buckets of any size tile the arena, and are never ready early") {
-  const Graph graph = build_model("resnet50", 224, 1000);
-  for (const std::size_t bytes : {std::size_t{1}, std::size_t{4097}, 25 * kMiB, SIZE_MAX}) {
-    const std::vector<Bucket> buckets = plan_buckets(graph, bytes);
-    std::size_t end = 0;
-    auto parameter = graph.parameters.begin();
-    for (std::size_t i = 0; i < buckets.size(); ++i) {
-      CHECK((buckets[i].index == i && buckets[i].range.offset == end));
-      CHECK((buckets[i].range.count * sizeof(float) >= bytes || i + 1 == buckets.size()));
-      for (end = buckets[i].range.end(); parameter != graph.parameters.end() && parameter->range.offset < end;
-           ++parameter) {
-        CHECK(buckets[i].ready_after_node <= parameter->node);
+TEST_CASE("buckets of any size tile the arena, start aligned, and are never ready early") {
+  for (const Graph& graph : {build_model("resnet50", 224, 10), build_model("lenet5", 28, 1), small_model(3)}) {
+    for (const std::size_t bytes : {std::size_t{1}, std::size_t{4097}, 25 * kMiB, SIZE_MAX}) {
+      const std::vector<Bucket> buckets = plan_buckets(graph, bytes);
+      std::size_t end = 0;
+      for (std::size_t i = 0; i < buckets.size(); ++i) {
+        const Range range = buckets[i].range;
+        CHECK((buckets[i].index == i && range.offset == end && range.offset % 4 == 0 && range.count > 0));
+        CHECK((range.count * sizeof(float) >= bytes || i + 1 == buckets.size()));
+        end = range.end();
+        CHECK(std::ranges::none_of(graph.parameters, [&](const Parameter& parameter) {
+          return parameter.range.offset < end && parameter.node < buckets[i].ready_after_node;
+        }));
       }
+      CHECK(end == graph.parameter_count());
+      CHECK(buckets.back().ready_after_node == 0);
     }
-    CHECK(end == graph.parameter_count());
-    CHECK(buckets.back().ready_after_node == 0);
   }
+  const Graph graph = build_model("resnet50", 224, 1000);
   CHECK(plan_buckets(graph, 1).size() == 161);
   CHECK(plan_buckets(graph, 1).front().ready_after_node == graph.loss_node() - 1);
   CHECK(plan_buckets(graph, 25 * kMiB).size() == 4);
 }
 
 TEST_CASE("initial weights follow torchvision's distributions and the seed") {
-  const Graph graph = build_model("resnet18", 224, 1000);
-  const ModelState state = initial_state(graph, 1);
+  Graph graph;
+  ModelState state;
+  const auto start = [&](const std::string& model) {
+    graph = build_model(model, default_image_size(model), 1000);
+    state = initial_state(graph, 1);
+  };
   const auto moment = [&](const std::string& name, int power) {
-    const std::span values = std::ranges::find(graph.parameters, name, &Parameter::name)->range.of(state.weights);
+    const Range range = std::ranges::find(graph.parameters, name, &Parameter::name)->range;
+    const std::span values = range.of(state.weights).first(std::min<std::size_t>(range.count, 300'000));
     double sum = 0;
     for (const float value : values) sum += std::pow(value, power);
     return sum / static_cast<double>(values.size());
   };
-  const double variance = 2.0 / (256 * 3 * 3);
-  CHECK(moment("layer3.0.conv1.weight", 1) == Approx(0).margin(0.01 * std::sqrt(variance)));
-  CHECK(moment("layer3.0.conv1.weight", 2) == Approx(variance).epsilon(0.01));
-  CHECK(moment("layer3.0.conv1.weight", 4) == Approx(3 * variance * variance).epsilon(0.03));
+  const auto check_normal = [&](const std::string& name, double variance) {
+    CAPTURE(name);
+    CHECK(moment(name, 1) == Approx(0).margin(0.01 * std::sqrt(variance)));
+    CHECK(moment(name, 2) == Approx(variance).epsilon(0.01));
+    CHECK(moment(name, 4) == Approx(3 * variance * variance).epsilon(0.03));
+  };
+  start("resnet18");
+  check_normal("layer3.0.conv1.weight", 2.0 / (256 * 3 * 3));
   CHECK(moment("fc.weight", 2) == Approx(1.0 / 512 / 3).epsilon(0.01));
   CHECK(moment("bn1.weight", 1) == 1);
   CHECK(moment("bn1.bias", 2) == 0);
+  start("inception_v3");
+  check_normal("Mixed_6a.branch3x3.conv.weight", 0.01);
+  check_normal("fc.weight", 0.01);
+  CHECK(moment("fc.bias", 2) == Approx(1.0 / 2048 / 3).epsilon(0.1));
+  start("vgg16");
+  check_normal("features.10.weight", 2.0 / (256 * 3 * 3));
+  check_normal("classifier.0.weight", 0.0001);
+  CHECK(moment("features.0.bias", 2) + moment("classifier.6.bias", 2) == 0);
+  start("alexnet");
+  CHECK(moment("features.3.weight", 2) == Approx(1.0 / (64 * 5 * 5) / 3).epsilon(0.01));
+  CHECK(moment("features.6.bias", 2) == Approx(1.0 / (192 * 3 * 3) / 3).epsilon(0.15));
+  start("lenet5");
+  CHECK(moment("conv2.weight", 2) == Approx(1.0 / (6 * 5 * 5) / 3).epsilon(0.06));
   CHECK(initial_state(small_model(), 1).weights == initial_state(small_model(), 1).weights);
   CHECK(initial_state(small_model(), 1).weights != initial_state(small_model(), 2).weights);
 }

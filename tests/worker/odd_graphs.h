@@ -29,9 +29,10 @@ inline Window odd_window(Dice& dice) {
   return window;
 }
 
-inline const std::vector<std::string> kOperations{"convolution",          "batch norm", "batch norm, ReLU",
-                                                  "batch norm, add",      "max pool",   "average pool",
-                                                  "batch norm, add, ReLU"};
+inline const std::vector<std::string> kOperations{
+    "convolution",         "convolution, ReLU",     "linear, ReLU", "batch norm",   "batch norm, ReLU",
+    "batch norm, add",     "batch norm, add, ReLU", "max pool",     "average pool", "adaptive average pool",
+    "global average pool", "concatenation",         "dropout"};
 
 /// One operation on odd shapes, after a convolution whose gradient shows whether it passed back the right thing.
 inline Graph graph_around(const std::string& operation, Dice& dice) {
@@ -41,14 +42,27 @@ inline Graph graph_around(const std::string& operation, Dice& dice) {
   if (operation == "convolution") {
     const int filters = dice.roll(1, 37);
     x = g.convolution("tested", x, filters, odd_window(dice));
+  } else if (operation == "convolution, ReLU") {
+    const int filters = dice.roll(1, 37);
+    x = g.convolution_relu("tested", x, filters, odd_window(dice));
+  } else if (operation == "linear, ReLU") {
+    x = g.linear_relu("tested", x, dice.roll(8, 37));
   } else if (operation == "max pool") {
     x = g.max_pool("tested", x, odd_window(dice));
   } else if (operation == "average pool") {
+    x = g.average_pool("tested", x, odd_window(dice));
+  } else if (operation == "adaptive average pool") {
+    x = g.adaptive_average_pool("tested", x, dice.roll(2, 13));
+  } else if (operation == "global average pool") {
     x = g.global_average_pool("tested", x);
+  } else if (operation == "concatenation") {
+    x = g.concatenation("tested", {x, kInput, g.convolution("side", kInput, dice.roll(1, 9), {}), x});
+  } else if (operation == "dropout") {
+    x = g.dropout("tested", x, 0.3F);
   } else {
     Epilogue epilogue{.relu = operation.ends_with("ReLU")};
     if (operation.find("add") != std::string::npos) epilogue.add = g.convolution("side", kInput, channels, {});
-    x = g.batch_norm("tested", x, epilogue);
+    x = g.batch_norm("tested", x, epilogue, 0.01F);
   }
   return g.finish(g.linear("fc", x, dice.roll(2, 9)));
 }
@@ -58,18 +72,25 @@ inline Graph tangle(Dice& dice) {
   const int channels = dice.roll(2, 19);
   GraphBuilder g("tangle", {dice.roll(3, 6), dice.roll(3, 6), channels});
   int last = kInput;
+  std::vector<int> alike{kInput};  // all but the concatenations
+  const auto any = [&] { return alike[dice.roll(0, static_cast<int>(alike.size()) - 1)]; };
   std::vector<int> ends;
-  for (int i = 0; i < 10; ++i) {
+  for (int i = 0; i < 12; ++i) {
     const std::string name = "node" + std::to_string(i);
-    const int from = dice.roll(0, 1) == 0 ? last : dice.roll(0, last);
-    const int kind = dice.roll(0, 5);
+    const int from = dice.roll(0, 1) == 0 ? last : any();
+    const int kind = dice.roll(0, 9);
     Epilogue epilogue{.relu = dice.roll(0, 1) == 0};
-    if (kind == 5) epilogue.add = dice.roll(0, last);
+    if (kind == 5) epilogue.add = any();
     if (kind <= 1) last = g.convolution(name, from, channels, Window::centred(2 * kind + 1));
     if (kind == 2) last = g.max_pool(name, from, Window::centred(3));
-    if (kind >= 3) last = g.batch_norm(name, from, epilogue);
+    if (kind >= 3 && kind <= 5) last = g.batch_norm(name, from, epilogue);
+    if (kind == 6) last = g.convolution_relu(name, from, channels, Window::centred(3));
+    if (kind == 7) last = g.average_pool(name, from, Window::centred(3));
+    if (kind == 8) last = g.dropout(name, from, 0.25F);
+    if (kind == 9) last = g.convolution(name, g.concatenation(name + ".both", {from, any()}), channels, {});
     std::erase(ends, from);
     ends.push_back(last);
+    alike.push_back(last);
   }
   ends.pop_back();
   for (const int end : ends) last = g.batch_norm("join" + std::to_string(end), last, {.add = end});

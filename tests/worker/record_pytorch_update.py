@@ -6,6 +6,7 @@ Needs torch and torchvision.
 """
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -32,18 +33,25 @@ def mix(key: int, index: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return x ^ (x >> np.uint64(31))
 
 
+def fork(key: int, parts: Iterable[int]) -> int:
+    """Random::fork, once for each part."""
+    for part in parts:
+        key = int(mix(key, np.array([part], dtype=np.uint64))[0]) ^ 0xD1B54A32D192ED03
+    return key
+
+
 def bits(name: str, count: int) -> NDArray[np.uint64]:
     """The start of the sequence Random(SEED).fork(name)."""
-    key = SEED
-    for letter in name.encode():
-        key = int(mix(key, np.array([letter], dtype=np.uint64))[0]) ^ 0xD1B54A32D192ED03
-    return mix(key, np.arange(count, dtype=np.uint64))
+    return mix(fork(SEED, name.encode()), np.arange(count, dtype=np.uint64))
+
+
+def uniform(draws: NDArray[np.uint64]) -> NDArray[np.float32]:
+    return (draws >> np.uint64(40)).astype(np.float32) * np.float32(2**-24)
 
 
 def noise(name: str, shape: tuple[int, ...], bound: float) -> torch.Tensor:
     """Uniform within `bound`. Only the last multiplication rounds, so every language gets the same bits."""
-    unit = (bits(name, math.prod(shape)) >> np.uint64(40)).astype(np.float32) * np.float32(2**-24)
-    return torch.from_numpy((2 * unit - 1) * np.float32(bound)).reshape(shape)
+    return torch.from_numpy((2 * uniform(bits(name, math.prod(shape))) - 1) * np.float32(bound)).reshape(shape)
 
 
 def initial_value(name: str, shape: tuple[int, ...]) -> torch.Tensor:
@@ -77,13 +85,13 @@ def train(dtype: torch.dtype) -> Tensors:
     return {name: value.detach().double() - initial[name].double() for name, value in model.named_parameters()}
 
 
-def sketch(update: Tensors) -> NDArray[np.float64]:
+def sketch(update: Tensors, count: int = SUMS) -> NDArray[np.float64]:
     """Deals the elements into seeded samples, and sums each sample with seeded signs. See parity/parity.h."""
-    sums = np.zeros(SUMS)
+    sums = np.zeros(count)
     for name, value in update.items():
         draws = bits("sample " + name, value.numel())
         signed = np.where(draws >> np.uint64(63), -1.0, 1.0) * value.flatten().numpy()
-        sums += np.bincount((draws % np.uint64(SUMS)).astype(np.int64), weights=signed, minlength=SUMS)
+        sums += np.bincount((draws % np.uint64(count)).astype(np.int64), weights=signed, minlength=count)
     return sums
 
 

@@ -32,16 +32,23 @@ struct Replica {
 
   /// Returns the loss.
   float forward() {
-    program->forward({images, labels}, *stream);
+    program->forward({images, labels, false, noise_key}, *stream);
     synchronize();
     return program->loss();
   }
 
   float forward_and_backward() {
-    program->forward({images, labels}, *stream);
+    program->forward({images, labels, false, noise_key}, *stream);
     program->backward_through(0, *stream);
     synchronize();
     return program->loss();
+  }
+
+  /// Returns the logits.
+  std::vector<float> evaluate() {
+    program->evaluate({images}, *stream);
+    synchronize();
+    return {program->logits().begin(), program->logits().end()};
   }
 
   const Graph& graph;
@@ -49,6 +56,7 @@ struct Replica {
   std::vector<float> gradients;
   std::vector<float> images;
   std::vector<std::int32_t> labels;
+  std::uint64_t noise_key = 0;
   std::unique_ptr<Device> device;
   std::unique_ptr<Program> program;
   std::unique_ptr<Stream> stream;

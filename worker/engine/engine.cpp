@@ -8,6 +8,10 @@
 
 namespace lockstep {
 
+void Program::evaluate(const Batch& /*batch*/, Stream& /*stream*/) {
+  throw InputError("this engine cannot evaluate a model");
+}
+
 void Binding::require_valid(const std::vector<std::string>& precisions) const {
   if (batch < 1 || threads < 1 || weights.size() != graph.parameter_count() ||
       gradients.size() != graph.parameter_count() || statistics.size() != graph.statistics_count()) {
@@ -19,11 +23,15 @@ void Binding::require_valid(const std::vector<std::string>& precisions) const {
   require_trainable(graph, batch);
 }
 
-void Binding::require_fit(const Batch& input) const {
-  const std::size_t samples = batch;
-  if (input.images.size() != samples * graph.image().size() || input.labels.size() != samples) {
+void Binding::require_images_fit(const Batch& input) const {
+  if (input.images.size() != batch * graph.image().size()) {
     throw std::logic_error("the batch does not have the size that the program was bound to");
   }
+}
+
+void Binding::require_fit(const Batch& input) const {
+  require_images_fit(input);
+  if (std::ssize(input.labels) != batch) throw std::logic_error("the batch does not have a label for each image");
   const auto has_class = [&](std::int32_t label) { return label >= 0 && label < graph.classes(); };
   if (!std::ranges::all_of(input.labels, has_class)) throw std::logic_error("a label has no class");
 }

@@ -20,6 +20,8 @@ struct Batch {
   std::span<const std::int32_t> labels;
   /// Whether it holds what the last forward was given, so that a GPU may keep its copy.
   bool is_unchanged = false;
+  /// Decides what dropout drops. Training gives each step of each worker its own.
+  std::uint64_t noise_key = 0;
 };
 
 /// A graph bound to its memory, with everything planned: a step allocates no tensor. The same input and thread count
@@ -35,6 +37,13 @@ class Program {
   virtual void backward_through(int node, Stream& stream) = 0;
   /// Of the latest forward, once the stream is synchronised.
   [[nodiscard]] virtual float loss() const = 0;
+
+  /// Between steps, in evaluation mode: batch norms use the running statistics, dropout drops nothing, and nothing in
+  /// the Binding changes. It reads the weights as they are then, and of the batch only the images. Samples do not
+  /// affect each other, so a short batch may be padded with anything. A program that computes nothing throws.
+  virtual void evaluate(const Batch& batch, Stream& stream);
+  /// Of the latest evaluate(), once the stream is synchronised: on the host, a row of classes for each sample.
+  [[nodiscard]] virtual std::span<const float> logits() const { return {}; }
 };
 
 /// Which of a library's kernels does each job, both in the engine's own words.
@@ -58,6 +67,7 @@ struct Binding {
 
   // For engines.
   void require_valid(const std::vector<std::string>& precisions) const;
+  void require_images_fit(const Batch& input) const;
   void require_fit(const Batch& input) const;
 };
 

@@ -11,6 +11,7 @@ namespace lockstep {
 void HostProgram::forward(const Batch& batch, Stream& stream) {
   binding_.require_fit(batch);
   stream.enqueue([this, labels = batch.labels.data()] { labels_ = labels; });
+  stream.enqueue([this, key = batch.noise_key] { noise_key_ = key; });
   stream.enqueue([this, images = batch.images.data()] {
     images_ = images;
     enter_thread();
@@ -28,6 +29,15 @@ void HostProgram::backward_through(int node, Stream& stream) {
     for (int next = from; next >= to; --next) backward_node(next);
   });
   next_backward_ = to - 1;
+}
+
+void HostProgram::evaluate(const Batch& batch, Stream& stream) {
+  binding_.require_images_fit(batch);
+  stream.enqueue([this, images = batch.images.data()] {
+    images_ = images;
+    enter_thread();
+    for (int node = 0; node <= binding_.graph.loss_node(); ++node) evaluate_node(node);
+  });
 }
 
 std::unique_ptr<Device> HostEngine::open_device(int /*local_rank*/) { return make_host_device(); }

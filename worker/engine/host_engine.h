@@ -10,6 +10,8 @@ class HostProgram : public Program {
   void forward(const Batch& batch, Stream& stream) final;
   void backward_through(int node, Stream& stream) final;
   [[nodiscard]] float loss() const final { return loss_; }
+  void evaluate(const Batch& batch, Stream& stream) final;
+  [[nodiscard]] std::span<const float> logits() const final { return logits_; }
 
  protected:
   explicit HostProgram(Binding binding) : binding_(std::move(binding)) {}
@@ -17,6 +19,8 @@ class HostProgram : public Program {
   /// Called before each run of nodes, on the thread that will run them.
   virtual void enter_thread() {}
   virtual void forward_node(int node) = 0;
+  /// In place of the loss, it writes `logits_`.
+  virtual void evaluate_node(int node) = 0;
   /// Never called for the input.
   virtual void backward_node(int node) = 0;
 
@@ -24,7 +28,9 @@ class HostProgram : public Program {
   // Only the stream's tasks touch these.
   const float* images_ = nullptr;
   const std::int32_t* labels_ = nullptr;
+  std::uint64_t noise_key_ = 0;
   float loss_ = 0;
+  std::vector<float> logits_;
 
  private:
   int next_backward_ = 0;

@@ -107,7 +107,7 @@ class Planner {
     } else if (node.has_filters() || node.operation == Operation::batch_norm) {
       nodes_[source].value->use_until(now);
     }
-    if (node.relu && node.inputs.size() > 1) own.value->use_until(now);
+    if (node.relu && (node.has_filters() || node.inputs.size() > 1)) own.value->use_until(now);
 
     for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
       const int input = node.inputs[slot];
@@ -127,7 +127,8 @@ class Planner {
     if (node.operation == Operation::loss) return nodes_[index].saved;
     if (node.operation == Operation::batch_norm) {
       if (slot == 1) return nodes_[index].gradient_terms.front();
-      if (graph_.nodes[input].has_filters() && nodes_[input].readers == 1) return nodes_[input].value;
+      const Node& source = graph_.nodes[input];
+      if (source.has_filters() && !source.relu && nodes_[input].readers == 1) return nodes_[input].value;
     }
     return new_block(size_of(input), now);
   }

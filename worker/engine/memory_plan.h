@@ -25,8 +25,8 @@ struct NodeMemory {
 };
 
 /// Tensors that are never needed at once share memory. An engine that follows the plan keeps to these rules:
-/// - In backward, a convolution or a batch norm reads its first input, and a batch norm that adds and then applies ReLU
-///   also reads its output. No other activation is kept.
+/// - In backward, a convolution or a batch norm reads its first input. One that applies ReLU also reads its output,
+///   unless it is a batch norm that adds nothing. No other activation is kept.
 /// - A batch norm that adds nothing and feeds a single convolution runs again just before that one's backward,
 ///   unless the engine asks for Recompute::never.
 /// - A batch norm's backward may be told to overwrite its input with the input's gradient. What it added gets its

@@ -18,13 +18,26 @@ int GraphBuilder::convolution(std::string name, int from, int channels, Window w
   return add({Operation::convolution, std::move(name), {from}, slide(window, from, channels), window});
 }
 
-int GraphBuilder::batch_norm(std::string name, int from, Epilogue epilogue) {
+int GraphBuilder::convolution_relu(std::string name, int from, int channels, Window window) {
+  return rectify(convolution(std::move(name), from, channels, window));
+}
+
+int GraphBuilder::linear(std::string name, int from, int features) {
+  return add({Operation::linear, std::move(name), {from}, {1, 1, features}, {shape(from).height, shape(from).width}});
+}
+
+int GraphBuilder::linear_relu(std::string name, int from, int features) {
+  return rectify(linear(std::move(name), from, features));
+}
+
+int GraphBuilder::batch_norm(std::string name, int from, Epilogue epilogue, float epsilon) {
   Node node{Operation::batch_norm, std::move(name), {from}, shape(from)};
   if (epilogue.add) {
     if (shape(*epilogue.add) != node.shape) throw std::logic_error(node.name + " adds an activation of another shape");
     node.inputs.push_back(*epilogue.add);
   }
   node.relu = epilogue.relu;
+  node.epsilon = epsilon;
   node.statistics = {graph_.statistics_count(), 2 * static_cast<std::size_t>(node.shape.channels)};
   return add(std::move(node));
 }
@@ -33,12 +46,34 @@ int GraphBuilder::max_pool(std::string name, int from, Window window) {
   return add({Operation::max_pool, std::move(name), {from}, slide(window, from, shape(from).channels), window});
 }
 
-int GraphBuilder::global_average_pool(std::string name, int from) {
-  return add({Operation::global_average_pool, std::move(name), {from}, {1, 1, shape(from).channels}});
+int GraphBuilder::average_pool(std::string name, int from, Window window) {
+  return add({Operation::average_pool, std::move(name), {from}, slide(window, from, shape(from).channels), window});
 }
 
-int GraphBuilder::linear(std::string name, int from, int features) {
-  return add({Operation::linear, std::move(name), {from}, {1, 1, features}, {shape(from).height, shape(from).width}});
+int GraphBuilder::adaptive_average_pool(std::string name, int from, int size) {
+  const Shape pooled{size, size, shape(from).channels};
+  return pooled == shape(from) ? from : add({Operation::adaptive_average_pool, std::move(name), {from}, pooled});
+}
+
+int GraphBuilder::global_average_pool(std::string name, int from) {
+  return adaptive_average_pool(std::move(name), from, 1);
+}
+
+int GraphBuilder::concatenation(std::string name, std::vector<int> from) {
+  Shape joined{shape(from.front()).height, shape(from.front()).width, 0};
+  for (const int input : from) {
+    if (shape(input).height != joined.height || shape(input).width != joined.width) {
+      throw std::logic_error(name + " joins activations of different sizes");
+    }
+    joined.channels += shape(input).channels;
+  }
+  return add({Operation::concatenation, std::move(name), std::move(from), joined});
+}
+
+int GraphBuilder::dropout(std::string name, int from, float rate) {
+  Node node{Operation::dropout, std::move(name), {from}, shape(from)};
+  node.dropout = {rate, Random(0).fork(node.name).bits(0)};
+  return add(std::move(node));
 }
 
 Graph GraphBuilder::finish(int logits) {
@@ -55,6 +90,11 @@ Graph GraphBuilder::finish(int logits) {
 int GraphBuilder::add(Node node) {
   graph_.nodes.push_back(std::move(node));
   return static_cast<int>(graph_.nodes.size()) - 1;
+}
+
+int GraphBuilder::rectify(int node) {
+  graph_.nodes[node].relu = true;
+  return node;
 }
 
 Shape GraphBuilder::slide(const Window& window, int from, int channels) const {
@@ -79,6 +119,7 @@ void GraphBuilder::add_parameters(int index) {
   const Shape& in = graph_.input_shape(node);
   const int out = node.shape.channels;
   if (node.operation == Operation::convolution) {
+    if (node.relu) node.bias = add_parameter(index, ".bias", {out});
     node.weight = add_parameter(index, ".weight", {out, in.channels, node.window.height, node.window.width});
   } else if (node.operation == Operation::linear) {
     node.bias = add_parameter(index, ".bias", {out});

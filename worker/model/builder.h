@@ -20,11 +20,22 @@ class GraphBuilder {
 
   GraphBuilder(std::string name, Shape image);
 
+  void initialise(const Initialisation& how) { graph_.initialisation = how; }
+
+  /// With no bias, as before a batch norm.
   int convolution(std::string name, int from, int channels, Window window);
-  int batch_norm(std::string name, int from, Epilogue epilogue = {});
-  int max_pool(std::string name, int from, Window window);
-  int global_average_pool(std::string name, int from);
+  /// With a bias, and then ReLU.
+  int convolution_relu(std::string name, int from, int channels, Window window);
   int linear(std::string name, int from, int features);
+  int linear_relu(std::string name, int from, int features);
+  int batch_norm(std::string name, int from, Epilogue epilogue = {}, float epsilon = kBatchNormEpsilon);
+  int max_pool(std::string name, int from, Window window);
+  int average_pool(std::string name, int from, Window window);
+  /// To `size` x `size`. If the input has that size already, this adds nothing and returns `from`.
+  int adaptive_average_pool(std::string name, int from, int size);
+  int global_average_pool(std::string name, int from);
+  int concatenation(std::string name, std::vector<int> from);
+  int dropout(std::string name, int from, float rate);
 
   [[nodiscard]] Shape shape(int node) const { return graph_.nodes[node].shape; }
 
@@ -33,6 +44,7 @@ class GraphBuilder {
 
  private:
   int add(Node node);
+  int rectify(int node);
   [[nodiscard]] Shape slide(const Window& window, int from, int channels) const;
   Range add_parameter(int node, const char* suffix, std::vector<std::int64_t> shape);
   void add_parameters(int index);

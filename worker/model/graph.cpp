@@ -14,15 +14,17 @@ std::size_t Graph::statistics_count() const {
 
 std::vector<Bucket> plan_buckets(const Graph& graph, std::size_t bucket_bytes) {
   std::vector<Bucket> buckets;
+  std::size_t start = 0;
   for (const Parameter& parameter : graph.parameters) {
-    if (buckets.empty() || buckets.back().range.count * sizeof(float) >= bucket_bytes) {
-      buckets.push_back({.index = buckets.size(), .range = {parameter.range.offset, 0}});
+    const std::size_t end = parameter.range.end() / kBucketAlignment * kBucketAlignment;
+    if (&parameter == &graph.parameters.back()) {
+      buckets.push_back({buckets.size(), {start, parameter.range.end() - start}, 0});
+    } else if (end > start && (end - start) * sizeof(float) >= bucket_bytes) {
+      // A node's backward is indivisible: it writes the weights' gradient, and reads the weights for its input's.
+      buckets.push_back({buckets.size(), {start, end - start}, parameter.node});
+      start = end;
     }
-    buckets.back().range.count += parameter.range.count;
-    // A node's backward is indivisible: it writes the weights' gradient, and reads the weights for its input's.
-    buckets.back().ready_after_node = parameter.node;
   }
-  if (!buckets.empty()) buckets.back().ready_after_node = 0;
   return buckets;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/exchange/bucket.h"
+#include "worker/model/dropout.h"
 
 namespace lockstep {
 
@@ -29,16 +30,20 @@ struct Window {
   int pad_width = 0;
 
   /// Square, and padded so that a stride of 1 keeps the size.
-  static Window centred(int size, int stride = 1) { return {size, size, stride, size / 2, size / 2}; }
+  static constexpr Window centred(int size, int stride = 1) { return {size, size, stride, size / 2, size / 2}; }
+  static constexpr Window unpadded(int size, int stride = 1) { return {size, size, stride}; }
   [[nodiscard]] int taps() const { return height * width; }
 };
 
 enum class Operation {
   input,
-  convolution,
-  batch_norm,  ///< then adds its second input if it has one, then applies ReLU if asked to
+  convolution,  ///< then adds its bias if it has one, then applies ReLU if asked to
+  batch_norm,   ///< then adds its second input if it has one, then applies ReLU if asked to
   max_pool,
-  global_average_pool,
+  average_pool,           ///< padding counts as zeros
+  adaptive_average_pool,  ///< its windows spread evenly over the input, whatever the two sizes
+  concatenation,          ///< of its inputs' channels
+  dropout,
   linear,  ///< a convolution whose window is its whole input, with a bias
   loss,    ///< softmax cross-entropy, averaged over the batch
 };
@@ -55,6 +60,8 @@ struct Node {
   Shape shape;              ///< of the output
   Window window;
   bool relu = false;
+  float epsilon = kBatchNormEpsilon;
+  Dropout dropout;
   Range weight;      ///< in the arenas: filters as KRSC, or batch norm's scales
   Range bias;        ///< in the arenas
   Range statistics;  ///< outside the arenas: batch norm's running means, then its running variances
@@ -74,6 +81,24 @@ struct Parameter {
   int node = 0;
 };
 
+/// How a layer's filters are drawn.
+struct Spread {
+  enum Kind {
+    fan_in_uniform,  ///< within 1 / sqrt(fan-in), as PyTorch's layers do unless told otherwise
+    fan_out_normal,  ///< with variance 2 / fan-out
+    normal,
+  };
+  Kind kind;
+  float deviation = 0;  ///< of `normal`
+};
+
+/// How training starts. The defaults are ResNet's.
+struct Initialisation {
+  Spread convolutions{Spread::fan_out_normal};
+  Spread linears{Spread::fan_in_uniform};
+  bool zero_biases = false;  ///< or else as Spread::fan_in_uniform
+};
+
 /// A model, written once for all engines. GraphBuilder makes one.
 struct Graph {
   std::string name;
@@ -81,6 +106,7 @@ struct Graph {
   std::vector<Node> nodes;
   /// In backward order. They tile the arenas.
   std::vector<Parameter> parameters;
+  Initialisation initialisation;
 
   /// The length of an arena.
   [[nodiscard]] std::size_t parameter_count() const { return parameters.empty() ? 0 : parameters.back().range.end(); }
@@ -92,8 +118,12 @@ struct Graph {
   [[nodiscard]] int classes() const { return input_shape(nodes.back()).channels; }
 };
 
-/// Buckets of whole tensors. As in PyTorch's DistributedDataParallel, each closes once it holds `bucket_bytes`. Several
-/// may be ready after the same node; the last is ready after node 0, which ends backward.
+/// Every bucket starts at a multiple of so many floats, since NCCL and vector kernels are slow on other addresses.
+inline constexpr std::size_t kBucketAlignment = 4;
+
+/// As in PyTorch's DistributedDataParallel, a bucket closes with the tensor that brings it to `bucket_bytes`. What of
+/// that tensor lies past the last aligned offset goes with the next bucket, which is ready no earlier. Several may be
+/// ready after the same node; the last is ready after node 0, which ends backward.
 std::vector<Bucket> plan_buckets(const Graph& graph, std::size_t bucket_bytes);
 
 /// Throws an InputError if a batch norm would see a single value in a channel, whose variance is undefined.

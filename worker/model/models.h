@@ -14,6 +14,9 @@ inline constexpr int kMaxClasses = 1'000'000;
 /// model cannot take.
 Graph build_model(const std::string& name, int image_size, int classes);
 
+/// The size that the model was designed for. Throws an InputError for an unknown name.
+int default_image_size(const std::string& model);
+
 std::vector<std::string> model_names();
 
 }  // namespace lockstep

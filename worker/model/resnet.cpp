@@ -1,10 +1,10 @@
 // He et al., "Deep Residual Learning for Image Recognition" (2015), in torchvision's form: a bottleneck strides in its
 // 3x3 convolution ("v1.5").
-#include "worker/model/resnet.h"
-
 #include <fmt/core.h>
 
 #include <array>
+
+#include "worker/model/architectures.h"
 
 namespace lockstep {
 namespace {
@@ -46,7 +46,9 @@ int resnet(GraphBuilder& g, int classes, decltype(bottleneck) block, std::array<
 
 }  // namespace
 
-int resnet18(GraphBuilder& graph, int classes) { return resnet(graph, classes, basic_block, {2, 2, 2, 2}); }
-int resnet50(GraphBuilder& graph, int classes) { return resnet(graph, classes, bottleneck, {3, 4, 6, 3}); }
+int resnet18(GraphBuilder& g, int classes) { return resnet(g, classes, basic_block, {2, 2, 2, 2}); }
+int resnet50(GraphBuilder& g, int classes) { return resnet(g, classes, bottleneck, {3, 4, 6, 3}); }
+int resnet101(GraphBuilder& g, int classes) { return resnet(g, classes, bottleneck, {3, 4, 23, 3}); }
+int resnet152(GraphBuilder& g, int classes) { return resnet(g, classes, bottleneck, {3, 8, 36, 3}); }
 
 }  // namespace lockstep

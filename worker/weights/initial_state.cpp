@@ -43,16 +43,19 @@ void draw_uniform(const Random& random, float bound, std::span<float> values) {
 ModelState initial_state(const Graph& graph, std::uint64_t seed) {
   ModelState state{std::vector<float>(graph.parameter_count()), std::vector<float>(graph.statistics_count())};
   const std::span weights(state.weights);
+  const Initialisation& how = graph.initialisation;
   const NormalTable normal;
   for (const Node& node : graph.nodes) {
     const Random random = Random(seed).fork("weights").fork(node.name);
-    if (node.operation == Operation::convolution) {
+    if (node.has_filters()) {
+      const Spread& spread = node.operation == Operation::linear ? how.linears : how.convolutions;
+      const float bound = 1 / std::sqrt(static_cast<float>(graph.input_shape(node).channels * node.window.taps()));
       const auto fan_out = static_cast<float>(node.shape.channels * node.window.taps());
-      normal.draw(random, std::sqrt(2 / fan_out), node.weight.of(weights));
-    } else if (node.operation == Operation::linear) {
-      const float bound = 1 / std::sqrt(static_cast<float>(graph.input_shape(node).size()));
-      draw_uniform(random, bound, node.weight.of(weights));
-      draw_uniform(random.fork("bias"), bound, node.bias.of(weights));
+      const std::span filters = node.weight.of(weights);
+      if (spread.kind == Spread::fan_in_uniform) draw_uniform(random, bound, filters);
+      if (spread.kind == Spread::fan_out_normal) normal.draw(random, std::sqrt(2 / fan_out), filters);
+      if (spread.kind == Spread::normal) normal.draw(random, spread.deviation, filters);
+      if (!how.zero_biases) draw_uniform(random.fork("bias"), bound, node.bias.of(weights));
     } else if (node.operation == Operation::batch_norm) {
       std::ranges::fill(node.weight.of(weights), 1.0F);
       std::ranges::fill(node.running_variance().of(std::span(state.statistics)), 1.0F);

@@ -15,8 +15,7 @@ struct ModelState {
   std::int64_t batches_tracked = 0;
 };
 
-/// torchvision's distributions: filters normal with variance 2 / fan-out, linear layers uniform within
-/// 1 / sqrt(fan-in), and batch norms the identity.
+/// Filters and biases as Graph::initialisation says, and batch norms the identity.
 ModelState initial_state(const Graph& graph, std::uint64_t seed);
 
 /// Reads a safetensors file with torchvision's names and OIHW filters, in F32, F16, BF16 or F64. `num_batches_tracked`

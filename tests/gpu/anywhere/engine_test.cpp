@@ -96,6 +96,32 @@ TEST_CASE("the GPU matches the reference on a little ResNet, in every precision"
   check_against_reference(graph, 3, "bf16", kRounded);
 }
 
+TEST_CASE("the GPU matches the reference on a little Inception", "[kernels]") {
+  NEEDS_GPUS(1);
+  check_against_reference(little_inception(40), 3, "fp32", kStrict);
+  check_against_reference(little_inception(40), 3, "bf16", kRounded);
+}
+
+TEST_CASE("on the GPU, evaluation reads the current weights, and training then finds its own batch again") {
+  NEEDS_GPUS(1);
+  const Graph graph = little_resnet(6, 8, 5);
+  Replica model(graph, "reference", varied_state(graph), 2);
+  GpuReplica gpu(model, {"bf16"});
+  gpu.evaluate();
+  for (float& weight : model.state.weights) weight *= 0.5F;
+  gpu.stream->scale(gpu.weights.span(), gpu.weights.span(), 0.5F);
+  CHECK(same_bits(gpu.evaluate(), GpuReplica(model, {"bf16"}).evaluate()));
+  CHECK(same_bits(gpu.read(gpu.statistics), model.state.statistics));
+
+  const float loss = gpu.forward_and_backward();
+  std::ranges::reverse(gpu.images.span());
+  gpu.evaluate();
+  std::ranges::reverse(gpu.images.span());
+  gpu.program->forward({gpu.images.span(), gpu.labels.span(), true}, *gpu.stream);
+  gpu.stream->synchronize(soon());
+  CHECK(gpu.program->loss() == loss);
+}
+
 TEST_CASE("on the GPU, batch norm's variance survives a mean ten thousand times its deviation") {
   NEEDS_GPUS(1);
   GraphBuilder g("offset", {64, 64, 4});
@@ -112,12 +138,11 @@ TEST_CASE("on the GPU, batch norm's variance survives a mean ten thousand times 
 
 TEST_CASE("on the GPU, a NaN in the input reaches the loss through ReLU and max pool") {
   NEEDS_GPUS(1);
-  for (const bool pools : {false, true}) {
-    GraphBuilder g("nan", {4, 4, 4});
-    const int x = pools ? g.max_pool("max", kInput, Window::centred(3)) : g.batch_norm("norm", kInput, {.relu = true});
-    const Graph graph = g.finish(g.global_average_pool("pool", x));
+  for (const std::string operation : {"batch norm, ReLU", "convolution, ReLU", "max pool"}) {
+    Dice dice(1);
+    const Graph graph = graph_around(operation, dice);
     Replica model(graph, "reference", initial_state(graph, 0), 2);
-    model.images[5] = NAN;
+    model.images[0] = NAN;
     CHECK(std::isnan(GpuReplica(model).forward_and_backward()));
   }
 }

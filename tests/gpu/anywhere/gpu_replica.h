@@ -32,7 +32,14 @@ struct GpuReplica {
     std::ranges::copy(model.labels, labels.begin());
   }
 
-  void forward() { program->forward({images.span(), labels.span()}, *stream); }
+  void forward() { program->forward({images.span(), labels.span(), false, noise_key}, *stream); }
+
+  /// Returns the logits.
+  std::vector<float> evaluate() {
+    program->evaluate({images.span()}, *stream);
+    stream->synchronize(soon());
+    return {program->logits().begin(), program->logits().end()};
+  }
 
   /// Returns the loss.
   float forward_and_backward() {
@@ -51,11 +58,12 @@ struct GpuReplica {
   Buffer<float> statistics;
   Buffer<float> images;
   Buffer<std::int32_t> labels;
+  std::uint64_t noise_key = 0;
   std::unique_ptr<Program> program;
   std::unique_ptr<Stream> stream;
 };
 
-/// Two steps on different images: the first is launched one by one, and the second is replayed.
+/// Two steps and evaluations on different input: the first is launched one by one, and the second is replayed.
 inline void check_gpu_against(Replica& expected, const GpuOptions& options, double tolerance) {
   GpuReplica actual(expected, options);
   for (int step = 0; step < 2; ++step) {
@@ -72,10 +80,13 @@ inline void check_gpu_against(Replica& expected, const GpuOptions& options, doub
     }
     std::ranges::reverse(expected.images);
     std::ranges::reverse(actual.images.span());
+    actual.noise_key = ++expected.noise_key;
+    const std::vector<float> logits = expected.evaluate();
+    CHECK(distance(actual.evaluate(), logits) < tolerance / 4 * length(logits));
   }
 }
 
-/// Every operation, at sizes that threads take in whole packs.
+/// Every operation of a ResNet, at sizes that threads take in whole packs.
 inline Graph little_resnet(int image_size, int channels, int classes) {
   GraphBuilder g("little", {image_size, image_size, 3});
   const int stem = g.batch_norm("bn1", g.convolution("conv1", kInput, channels, Window::centred(3)), {.relu = true});
@@ -86,6 +97,16 @@ inline Graph little_resnet(int image_size, int channels, int classes) {
     x = g.batch_norm(block + "bn2", outer, {.add = x, .relu = true});
   }
   return g.finish(g.linear("fc", g.global_average_pool("avgpool", x), classes));
+}
+
+/// The other models' operations, likewise.
+inline Graph little_inception(int channels) {
+  GraphBuilder g("little", {9, 9, 3});
+  const int stem = g.convolution_relu("stem", kInput, channels, Window::centred(3));
+  const int wide = g.convolution_relu("wide", stem, 8, {1, 3, 1, 0, 1});
+  int x = g.concatenation("mixed", {wide, g.average_pool("pool", stem, Window::centred(3))});
+  x = g.dropout("dropout", g.adaptive_average_pool("avgpool", x, 4), 0.5F);
+  return g.finish(g.linear("fc2", g.linear_relu("fc1", x, 64), 5));
 }
 
 }  // namespace lockstep::test

@@ -1,4 +1,6 @@
 // The real cuDNN plans every convolution of every model, through the engine's own code.
+#include <set>
+
 #include "tests/support/catch.h"
 #include "worker/engine/cudnn/plan.h"
 #include "worker/model/models.h"
@@ -17,28 +19,34 @@ bool has_note(const cudnn::Plan& plan, cudnnBackendNumericalNote_t note) {
   return std::ranges::count(notes, note) > 0;
 }
 
+/// Whether the first choice runs on tensor cores.
+bool check_plans(cudnnHandle_t handle, const cudnn::Convolution& convolution) {
+  CAPTURE(convolution.name());
+  const std::vector<cudnn::Plan> plans = cudnn::find_plans(handle, convolution, 2);
+  CHECK_FALSE(has_note(plans.front(), CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
+  if (convolution.batch == 32) {
+    CHECK(cudnn::find_plan(handle, convolution, plans.back().name).workspace_bytes == plans.back().workspace_bytes);
+  }
+  return has_note(plans.front(), CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+}
+
 }  // namespace
 
 TEST_CASE("the real cuDNN has a deterministic plan for every convolution, which its name finds again") {
   const cudnn::Handle handle = cudnn::create_handle();
-  for (const std::string& model : model_names()) {
-    for (const std::string precision : {"fp32", "tf32", "bf16"}) {
-      for (const int batch : {32, 256}) {
-        const auto convolutions = cudnn::distinct_convolutions(build_model(model, 224, 1000), batch, precision);
-        std::size_t on_tensor_cores = 0;
-        for (const cudnn::Convolution& convolution : convolutions) {
-          CAPTURE(convolution.name());
-          const std::vector<cudnn::Plan> plans = cudnn::find_plans(handle.get(), convolution, 2);
-          CHECK_FALSE(has_note(plans.front(), CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
-          on_tensor_cores += has_note(plans.front(), CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ? 1 : 0;
-          if (batch > 32) continue;
-          CHECK(cudnn::find_plan(handle.get(), convolution, plans.back().name).workspace_bytes ==
-                plans.back().workspace_bytes);
+  for (const std::string precision : {"fp32", "tf32", "bf16"}) {
+    for (const int batch : {32, 256}) {
+      std::set<std::string> checked;  // the models share many
+      std::size_t on_tensor_cores = 0;
+      for (const std::string& model : model_names()) {
+        const Graph graph = build_model(model, default_image_size(model), 1000);
+        for (const cudnn::Convolution& convolution : cudnn::distinct_convolutions(graph, batch, precision)) {
+          if (checked.insert(convolution.name()).second && check_plans(handle.get(), convolution)) ++on_tensor_cores;
         }
-        CAPTURE(model, precision, batch, convolutions.size());
-        if (precision == "fp32") CHECK(on_tensor_cores == 0);
-        if (precision != "fp32") CHECK(on_tensor_cores > convolutions.size() * 9 / 10);
       }
+      CAPTURE(precision, batch, checked.size());
+      if (precision == "fp32") CHECK(on_tensor_cores == 0);
+      if (precision != "fp32") CHECK(on_tensor_cores > checked.size() * 9 / 10);
     }
   }
 }

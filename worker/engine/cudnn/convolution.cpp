@@ -19,7 +19,12 @@ Convolution::Convolution(const Graph& graph, const Node& node, int samples, std:
       window(node.window),
       batch(samples),
       precision(std::move(arithmetic)),
-      pass(which) {}
+      pass(which) {
+  if (node.operation != Operation::linear) return;
+  // The same memory as one pixel. With a window, the data gradient would mostly multiply by padding.
+  input = {1, 1, static_cast<int>(input.size())};
+  window = {};
+}
 
 std::string Convolution::name() const {
   constexpr std::array kPasses{"forward", "data gradient", "filter gradient"};

@@ -24,9 +24,10 @@ Layers::Layers(const Binding& binding)
       images_(binding.device.allocate<float>(binding.batch * graph_.image().size())),
       labels_(binding.device.allocate<std::int32_t>(binding.batch)),
       losses_(binding.device.allocate<float>(binding.batch)),
+      logits_(binding.device.allocate<float>(static_cast<std::size_t>(binding.batch) * graph_.classes())),
       backward_(graph_.nodes.size()) {
   choose_plans();
-  forward_.emplace_back([this](cudaStream_t stream) {
+  add_forward([this](cudaStream_t stream) {
     filters_.refresh(stream);
     cuda::narrow(stream, format_, value(0), images_.data(), images_.size());
   });
@@ -39,18 +40,27 @@ std::size_t Layers::memory_bytes(const Graph& graph, int batch, const std::strin
   for (const Convolution& c : distinct_convolutions(graph, batch, precision)) {
     scratch = std::max(scratch, c.workspace_limit());
   }
-  std::size_t owned = batch * graph.image().size() * sizeof(float);
+  std::size_t owned = batch * (graph.image().size() + graph.classes()) * sizeof(float);
   for (const Node& node : graph.nodes) {
     const Table table = table_of(node.shape, batch, format);
+    if (node.operation != Operation::batch_norm) continue;
     if (node.relu) owned += table.size() / table.pack_width();
-    if (node.operation == Operation::batch_norm) owned += BatchNorm::kSavedRows * table.channels * sizeof(float);
+    owned += BatchNorm::kSavedRows * table.channels * sizeof(float);
   }
   const std::size_t filters = 2 * graph.parameter_count();  // working copies, and one's gradient
   return (plan_pool(graph, batch).pool_size + filters) * element_bytes(format) + scratch + owned;
 }
 
+void Layers::set_noise_key(cudaStream_t stream, std::uint64_t key) const {
+  if (!noise_key_.empty()) set_key(stream, noise_key_.data(), key);
+}
+
 void Layers::forward(cudaStream_t stream) const {
   for (const Launch& launch : forward_) launch(stream);
+}
+
+void Layers::evaluate(cudaStream_t stream) const {
+  for (const Launch& launch : evaluation_) launch(stream);
 }
 
 void Layers::backward(cudaStream_t stream, int from, int to) const {
@@ -69,7 +79,7 @@ void Layers::choose_plans() {
     plans_.emplace(convolution.name(), plan);
   }
   for (const Node& node : graph_.nodes) {
-    if (node.operation != Operation::batch_norm) continue;
+    if (node.bias.count == 0) continue;  // the others sum no columns
     const std::size_t floats = scratch_floats(table_of(node.shape, binding_.batch, format_));
     scratch_bytes = std::max(scratch_bytes, floats * sizeof(float));
   }
@@ -92,8 +102,14 @@ void Layers::add_node(int index) {
     case Operation::batch_norm:
       return add_batch_norm(index);
     case Operation::max_pool:
-    case Operation::global_average_pool:
-      return add_pooling(index);
+      return add_max_pool(index);
+    case Operation::average_pool:
+    case Operation::adaptive_average_pool:
+      return add_average_pool(index);
+    case Operation::concatenation:
+      return add_concatenation(index);
+    case Operation::dropout:
+      return add_dropout(index);
     case Operation::loss:
       return add_loss(index);
     case Operation::input:
@@ -111,28 +127,37 @@ void Layers::add_convolution(int index) {
   void* dy = gradient(index);
   std::vector<Launch>& backward = backward_[index];
 
-  forward_.emplace_back(bound(Convolution::Pass::forward, {x, filters_.weights(node), value(index)}));
+  add_forward(bound(Convolution::Pass::forward, {x, filters_.weights(node), value(index)}));
+  if (node.bias.count > 0) add_bias(index);
   backward.emplace_back(bound(Convolution::Pass::filter_gradient, {x, filters_.gradient(node), dy}));
   backward.emplace_back([this, &node](cudaStream_t stream) { filters_.deliver_gradient(stream, node); });
   if (void* dx = input_gradient(index)) {  // last, so that the next layer finds it in the cache
     backward.emplace_back(bound(Convolution::Pass::data_gradient, {dx, filters_.weights(node), dy}));
   }
-  if (node.bias.count == 0) return;
-  const Table table = table_of(node.shape, binding_.batch, format_);
-  forward_.emplace_back([table, y = value(index), bias = node.bias.of(binding_.weights)](cudaStream_t stream) {
-    add_bias(stream, table, y, bias.data());
-  });
-  backward.emplace_back([table, dy, sum = node.bias.of(binding_.gradients)](cudaStream_t stream) {
-    sum_bias_gradient(stream, table, dy, sum.data());
-  });
+}
+
+void Layers::add_bias(int index) {
+  const Node& node = graph_.nodes[index];
+  const Bias layer{
+      .table = table_at(index),
+      .relu = node.relu,
+      .y = value(index),
+      .dy = gradient(index),
+      .bias = node.bias.of(binding_.weights).data(),
+      .bias_gradient = node.bias.of(binding_.gradients).data(),
+      .scratch = scratch_.as<float>().data(),
+  };
+  add_forward([layer](cudaStream_t stream) { bias_forward(stream, layer); });
+  backward_[index].emplace_back([layer](cudaStream_t stream) { bias_backward(stream, layer); });
 }
 
 void Layers::add_batch_norm(int index) {
   const Node& node = graph_.nodes[index];
-  const Table table = table_of(node.shape, binding_.batch, format_);
+  const Table table = table_at(index);
   const std::vector<Range>& terms = memory_.nodes[index].gradient_terms;
   const BatchNorm layer{
       .table = table,
+      .epsilon = node.epsilon,
       .x = value(node.inputs.front()),
       .addend = node.inputs.size() > 1 ? value(node.inputs[1]) : nullptr,
       .y = value(index),
@@ -150,16 +175,16 @@ void Layers::add_batch_norm(int index) {
       .scratch = scratch_.as<float>().data(),
   };
   forward_.emplace_back([layer](cudaStream_t stream) { batch_norm_forward(stream, layer); });
+  evaluation_.emplace_back([layer](cudaStream_t stream) { batch_norm_evaluate(stream, layer); });
   backward_[index].emplace_back([layer](cudaStream_t stream) { batch_norm_backward(stream, layer); });
 }
 
-void Layers::add_pooling(int index) {
+void Layers::add_max_pool(int index) {
   const Node& node = graph_.nodes[index];
-  const bool is_max = node.operation == Operation::max_pool;
   if (node.window.taps() > kMostPoolingTaps) throw InputError(node.name + " has too large a window for the GPU");
   const Pooling layer{
-      .input = table_of(graph_.input_shape(node), binding_.batch, format_),
-      .output = table_of(node.shape, binding_.batch, format_),
+      .input = table_at(node.inputs.front()),
+      .output = table_at(index),
       .input_shape = graph_.input_shape(node),
       .output_shape = node.shape,
       .window = node.window,
@@ -169,18 +194,75 @@ void Layers::add_pooling(int index) {
       .dy = gradient(index),
       .dx = input_gradient(index),
   };
-  const auto launch_of = [&](auto* kernel) { return [=](cudaStream_t stream) { kernel(stream, layer); }; };
-  forward_.emplace_back(launch_of(is_max ? max_pool_forward : average_pool_forward));
-  if (layer.dx != nullptr) backward_[index].emplace_back(launch_of(is_max ? max_pool_backward : average_pool_backward));
+  add_forward([layer](cudaStream_t stream) { max_pool_forward(stream, layer); });
+  if (layer.dx == nullptr) return;
+  backward_[index].emplace_back([layer](cudaStream_t stream) { max_pool_backward(stream, layer); });
+}
+
+void Layers::add_average_pool(int index) {
+  const Node& node = graph_.nodes[index];
+  const int input = node.inputs.front();
+  const auto gather = [&](Averaging::Pass pass, const Table& written, const void* from, void* to) {
+    const Averaging averaging(node, graph_.input_shape(node), pass);
+    return [=](cudaStream_t stream) { average(stream, written, averaging, from, to); };
+  };
+  add_forward(gather(Averaging::Pass::forward, table_at(index), value(input), value(index)));
+  if (void* dx = input_gradient(index)) {
+    backward_[index].emplace_back(gather(Averaging::Pass::backward, table_at(input), gradient(index), dx));
+  }
+}
+
+void Layers::add_concatenation(int index) {
+  const std::vector<int>& inputs = graph_.nodes[index].inputs;
+  const unsigned all = table_at(index).channels;
+  unsigned first = 0;
+  for (std::size_t slot = 0; slot < inputs.size(); ++slot) {
+    const Table branch = table_at(inputs[slot]);
+    const auto copy = [&](const Columns& from, const Columns& to) {
+      return [=](cudaStream_t stream) { copy_columns(stream, branch, from, to); };
+    };
+    add_forward(copy({value(inputs[slot]), branch.channels}, {value(index), all, first}));
+    if (void* dx = address(memory_.nodes[index].input_gradients[slot])) {
+      backward_[index].emplace_back(copy({gradient(index), all, first}, {dx, branch.channels}));
+    }
+    first += branch.channels;
+  }
+}
+
+void Layers::add_dropout(int index) {
+  if (noise_key_.empty()) noise_key_ = binding_.device.allocate<std::uint64_t>(1);
+  const Node& node = graph_.nodes[index];
+  const Table table = table_at(index);
+  const auto mask = [&](const void* from, void* to) {
+    return [=, &node, key = noise_key_.data()](cudaStream_t stream) {
+      drop_out(stream, table, node.dropout, key, from, to);
+    };
+  };
+  void* x = value(node.inputs.front());
+  forward_.emplace_back(mask(x, value(index)));
+  evaluation_.emplace_back([table, x, y = value(index)](cudaStream_t stream) {
+    copy_columns(stream, table, {x, table.channels}, {y, table.channels});
+  });
+  if (void* dx = input_gradient(index)) backward_[index].emplace_back(mask(gradient(index), dx));
 }
 
 void Layers::add_loss(int index) {
   const int scores = graph_.nodes[index].inputs.front();
-  const Table table = table_of(graph_.nodes[scores].shape, binding_.batch, format_);
-  forward_.emplace_back([this, table, index, scores](cudaStream_t stream) {
-    cross_entropy(stream, table, value(scores), labels_.data(), losses_.data(), address(memory_.nodes[index].saved));
+  forward_.emplace_back([this, index, scores](cudaStream_t stream) {
+    cross_entropy(stream, table_at(scores), value(scores), labels_.data(), losses_.data(),
+                  address(memory_.nodes[index].saved));
+  });
+  evaluation_.emplace_back([this, scores](cudaStream_t stream) {
+    cuda::widen(stream, format_, logits_.data(), value(scores), logits_.size());
   });
 }
+
+void Layers::add_forward(const Launch& launch) {
+  forward_.push_back(launch);
+  evaluation_.push_back(launch);
+}
+
+Table Layers::table_at(int node) const { return table_of(graph_.nodes[node].shape, binding_.batch, format_); }
 
 void* Layers::address(Range range) const {
   return range.count > 0 ? &pool_[range.offset * element_bytes(format_)] : nullptr;

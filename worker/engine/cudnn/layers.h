@@ -24,8 +24,12 @@ class Layers {
   [[nodiscard]] float* images() const { return images_.data(); }
   [[nodiscard]] std::int32_t* labels() const { return labels_.data(); }
   [[nodiscard]] const float* losses() const { return losses_.data(); }
+  [[nodiscard]] const float* logits() const { return logits_.data(); }
 
+  /// For the forward and backward that follow. It must not be captured.
+  void set_noise_key(cudaStream_t stream, std::uint64_t key) const;
   void forward(cudaStream_t stream) const;
+  void evaluate(cudaStream_t stream) const;
   /// Both included, and `from` is the later node.
   void backward(cudaStream_t stream, int from, int to) const;
 
@@ -35,10 +39,17 @@ class Layers {
   void choose_plans();
   void add_node(int index);
   void add_convolution(int index);
+  void add_bias(int index);
   void add_batch_norm(int index);
-  void add_pooling(int index);
+  void add_max_pool(int index);
+  void add_average_pool(int index);
+  void add_concatenation(int index);
+  void add_dropout(int index);
   void add_loss(int index);
+  /// To training and to evaluation.
+  void add_forward(const Launch& launch);
 
+  [[nodiscard]] Table table_at(int node) const;
   /// Null for an empty range.
   [[nodiscard]] void* address(Range range) const;
   [[nodiscard]] void* value(int node) const { return address(memory_.nodes[node].value); }
@@ -61,7 +72,10 @@ class Layers {
   Buffer<float> images_;  ///< outside the pool, so that they last from step to step
   Buffer<std::int32_t> labels_;
   Buffer<float> losses_;
+  Buffer<float> logits_;
+  Buffer<std::uint64_t> noise_key_;  ///< empty if there is no dropout
   std::vector<Launch> forward_;
+  std::vector<Launch> evaluation_;
   std::vector<std::vector<Launch>> backward_;  ///< by node
 };
 

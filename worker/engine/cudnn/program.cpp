@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "common/device/cuda/cuda_stream.h"
 #include "common/device/cuda/recording.h"
@@ -15,17 +16,19 @@ class CudnnProgram final : public Program {
   explicit CudnnProgram(const Binding& binding)
       : binding_(binding),
         capturing_(binding.device.make_stream()),
-        losses_(binding.device.allocate<float>(binding.batch, MemoryKind::pinned)) {
+        losses_(binding.device.allocate<float>(binding.batch, MemoryKind::pinned)),
+        logits_(binding.device.allocate<float>(losses_.size() * binding.graph.classes(), MemoryKind::pinned)) {
     std::ignore = cuda::native(*capturing_);  // makes the GPU current
     layers_.emplace(binding);
   }
 
   void forward(const Batch& batch, Stream& stream) override {
     binding_.require_fit(batch);
-    if (!batch.is_unchanged) {
+    if (!std::exchange(holds_last_batch_, true) || !batch.is_unchanged) {
       stream.copy(layers_->images(), batch.images.data(), batch.images.size_bytes());
       stream.copy(layers_->labels(), batch.labels.data(), batch.labels.size_bytes());
     }
+    layers_->set_noise_key(cuda::native(stream), batch.noise_key);
     run(forward_, stream, [this](cudaStream_t on) { layers_->forward(on); });
     stream.copy(losses_.data(), layers_->losses(), losses_.size_bytes());
     next_backward_ = binding_.graph.loss_node() - 1;  // forward has made the loss's gradient
@@ -43,6 +46,16 @@ class CudnnProgram final : public Program {
     return static_cast<float>(std::accumulate(losses_.begin(), losses_.end(), 0.0) / binding_.batch);
   }
 
+  void evaluate(const Batch& batch, Stream& stream) override {
+    binding_.require_images_fit(batch);
+    holds_last_batch_ = false;
+    stream.copy(layers_->images(), batch.images.data(), batch.images.size_bytes());
+    run(evaluation_, stream, [this](cudaStream_t on) { layers_->evaluate(on); });
+    stream.copy(logits_.data(), layers_->logits(), logits_.size_bytes());
+  }
+
+  [[nodiscard]] std::span<const float> logits() const override { return logits_.span(); }
+
  private:
   /// The first time, the launches are made one by one, which lets cuDNN load what it needs, and then captured. So the
   /// first step pays for all that, and the second is like any other.
@@ -57,10 +70,13 @@ class CudnnProgram final : public Program {
   /// Not the caller's stream, whose events other threads are waiting for.
   std::unique_ptr<Stream> capturing_;
   Buffer<float> losses_;
+  Buffer<float> logits_;
   std::optional<Layers> layers_;
   std::optional<cuda::Recording> forward_;
+  std::optional<cuda::Recording> evaluation_;
   std::map<std::pair<int, int>, std::optional<cuda::Recording>> stretches_;
   int next_backward_ = 0;
+  bool holds_last_batch_ = false;
 };
 
 }  // namespace

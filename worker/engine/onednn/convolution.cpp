@@ -33,28 +33,23 @@ class Convolution final : public Layer {
     const Layout y = activations(site.batch, site.node.shape);
     const Layout krsc = floats(filter_dims, Tag::ohwi);
     const Layout chosen = floats(filter_dims, Tag::any);
-    const Layout bias = site.bias != nullptr ? floats({channels}, Tag::x) : Layout();
     constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
     const auto forward = describe<dnnl::convolution_forward>(
         engine_, attributes_,
-        std::tuple(dnnl::prop_kind::forward_training, kDirect, x, chosen, bias, y, strides, padding, padding));
+        std::tuple(dnnl::prop_kind::forward_training, kDirect, x, chosen, y, strides, padding, padding));
     dnnl::memory filters = blocked(forward.weights_desc());
     reorder(forward_, at(krsc, site.weight), filters);
     add(forward_, forward,
-        {{DNNL_ARG_SRC, at(x, site.input)},
-         {DNNL_ARG_WEIGHTS, filters},
-         {DNNL_ARG_BIAS, at(bias, site.bias)},
-         {DNNL_ARG_DST, at(y, site.output)}});
+        {{DNNL_ARG_SRC, at(x, site.input)}, {DNNL_ARG_WEIGHTS, filters}, {DNNL_ARG_DST, at(y, site.output)}});
 
     const auto for_weights = describe<dnnl::convolution_backward_weights>(
-        engine_, attributes_, std::tuple(kDirect, x, chosen, bias, y, strides, padding, padding), forward);
+        engine_, attributes_, std::tuple(kDirect, x, chosen, y, strides, padding, padding), forward);
     filters = blocked(for_weights.diff_weights_desc());
     add(backward_, for_weights,
         {{DNNL_ARG_SRC, at(x, site.input_in_backward)},
          {DNNL_ARG_DIFF_DST, at(y, site.output_gradient)},
-         {DNNL_ARG_DIFF_WEIGHTS, filters},
-         {DNNL_ARG_DIFF_BIAS, at(bias, site.bias_gradient)}});
+         {DNNL_ARG_DIFF_WEIGHTS, filters}});
     reorder(backward_, filters, at(krsc, site.weight_gradient));
 
     if (site.input_gradient == nullptr) return;

@@ -9,6 +9,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::HWY_NAMESPACE {
 
+using onednn::kernels::Bias;
 using onednn::kernels::Normalisation;
 using onednn::kernels::NormalisedGradient;
 
@@ -79,6 +80,25 @@ void input_gradient(Normalisation of, const float* dy, Range rows, const float* 
   });
 }
 
+void add_bias(Bias of, Range rows) {
+  for_each_in_rows(rows, of.channels, [=](auto d, std::size_t i, std::size_t c) HWY_ATTR {
+    const auto value = hn::Add(hn::LoadU(d, of.y + i), hn::LoadU(d, of.bias + c));
+    hn::StoreU(of.relu ? where_positive(d, value, value) : value, d, of.y + i);
+  });
+}
+
+void sum_bias_gradients(Bias of, Range rows, float* dy, float* sums) {
+  for_each_in_rows(rows, of.channels, [=](auto d, std::size_t i, std::size_t c) HWY_ATTR {
+    if (of.relu) hn::StoreU(where_positive(d, hn::LoadU(d, of.y + i), hn::LoadU(d, dy + i)), d, dy + i);
+    add_to(sums + c, d, hn::LoadU(d, dy + i));
+  });
+}
+
+void add_weighted(const float* x, float weight, std::size_t count, float* sum) {
+  for_each_vector(count, [=](auto d, std::size_t i)
+                             HWY_ATTR { add_to(sum + i, d, hn::Mul(hn::LoadU(d, x + i), hn::Set(d, weight))); });
+}
+
 void keep_larger(const float* x, float tap, std::size_t count, float* best, float* winner) {
   for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
     const auto rival = hn::LoadU(d, x + i);
@@ -105,6 +125,9 @@ HWY_EXPORT(sum_moments);
 HWY_EXPORT(normalise);
 HWY_EXPORT(sum_gradients);
 HWY_EXPORT(input_gradient);
+HWY_EXPORT(add_bias);
+HWY_EXPORT(sum_bias_gradients);
+HWY_EXPORT(add_weighted);
 HWY_EXPORT(keep_larger);
 HWY_EXPORT(add_to_winner);
 
@@ -125,6 +148,16 @@ void onednn::kernels::sum_gradients(const Normalisation& of, const NormalisedGra
 void onednn::kernels::input_gradient(const Normalisation& of, const float* dy, Range rows, const float* slope,
                                      const float* offset, float* dx) {
   HWY_DYNAMIC_DISPATCH(input_gradient)(of, dy, rows, slope, offset, dx);
+}
+
+void onednn::kernels::add_bias(const Bias& of, Range rows) { HWY_DYNAMIC_DISPATCH(add_bias)(of, rows); }
+
+void onednn::kernels::sum_bias_gradients(const Bias& of, Range rows, float* dy, float* sums) {
+  HWY_DYNAMIC_DISPATCH(sum_bias_gradients)(of, rows, dy, sums);
+}
+
+void onednn::kernels::add_weighted(const float* x, float weight, std::size_t count, float* sum) {
+  HWY_DYNAMIC_DISPATCH(add_weighted)(x, weight, count, sum);
 }
 
 void onednn::kernels::keep_larger(const float* x, float tap, std::size_t count, float* best, float* winner) {

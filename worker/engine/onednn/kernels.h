@@ -40,6 +40,21 @@ void sum_gradients(const Normalisation& of, const NormalisedGradient& gradient, 
 void input_gradient(const Normalisation& of, const float* dy, Range rows, const float* slope, const float* offset,
                     float* dx);
 
+/// y = relu(y + bias).
+struct Bias {
+  std::size_t channels;
+  const float* bias;
+  bool relu;
+  float* y;
+};
+
+void add_bias(const Bias& of, Range rows);
+
+/// Leaves the gradient before the ReLU in `dy`, and adds it up for each channel.
+void sum_bias_gradients(const Bias& of, Range rows, float* dy, float* sums);
+
+void add_weighted(const float* x, float weight, std::size_t count, float* sum);
+
 /// Where `x` beats `best` or is NaN, it takes its place and `winner` becomes `tap`.
 void keep_larger(const float* x, float tap, std::size_t count, float* best, float* winner);
 

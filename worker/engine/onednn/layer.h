@@ -13,6 +13,7 @@ class Layer {
 
   virtual void forward() = 0;
   virtual void backward() = 0;
+  virtual void evaluate() { forward(); }
   /// Writes NodeMemory::recomputed.
   virtual void recompute() {}
   /// Whether backward adds Site::last_gradient_term itself, which saves a sweep.
@@ -47,18 +48,34 @@ struct Site {
   float* bias_gradient;
   float* running_mean;
   float* running_variance;
+
+  /// The output's pixels in the whole batch.
+  [[nodiscard]] std::size_t rows() const { return batch * node.shape.pixels(); }
+};
+
+/// One of a concatenation's inputs.
+struct Branch {
+  std::size_t channels;
+  const float* value;
+  float* gradient;
 };
 
 /// What the loss reads and writes outside the pool.
 struct LossTerminals {
   const std::int32_t* const& labels;
   float& loss;
+  std::vector<float>& logits;
 };
 
 std::unique_ptr<Layer> make_convolution(const Site& site);
+std::unique_ptr<Layer> make_linear(const Site& site);
+/// Follows either of those with the node's bias and ReLU, if it has them.
+std::unique_ptr<Layer> with_bias(const Site& site, std::unique_ptr<Layer> product);
 std::unique_ptr<Layer> make_batch_norm(const Site& site);
 std::unique_ptr<Layer> make_max_pool(const Site& site);
-std::unique_ptr<Layer> make_global_average_pool(const Site& site);
+std::unique_ptr<Layer> make_average_pool(const Site& site);
+std::unique_ptr<Layer> make_concatenation(const Site& site, std::vector<Branch> branches);
+std::unique_ptr<Layer> make_dropout(const Site& site, const std::uint64_t& noise_key);
 std::unique_ptr<Layer> make_loss(const Site& site, LossTerminals terminals);
 
 /// Calls `body(part, range)` for each of `threads` parts of `count` items, in parallel. The parts do not depend on how

@@ -33,6 +33,10 @@ class CrossEntropy final : public Layer {
 
   void backward() override {}
 
+  void evaluate() override {
+    terminals_.logits.assign(site_.input, site_.input + site_.batch * site_.input_shape.size());
+  }
+
  private:
   Site site_;
   LossTerminals terminals_;

@@ -33,7 +33,7 @@ class OneDnnProgram final : public HostProgram {
     enter_thread();  // oneDNN plans for the number of threads that it finds
     std::size_t scratch_bytes = 0;
     for (int node = 1; node <= binding.graph.loss_node(); ++node) {
-      layers_[node] = make_layer(site_of(node));
+      layers_[node] = make_layer(node);
       scratch_bytes = std::max(scratch_bytes, layers_[node]->scratch_bytes());
     }
     scratch_ = allocate_touched(scratch_bytes);
@@ -43,8 +43,10 @@ class OneDnnProgram final : public HostProgram {
  private:
   void enter_thread() override { omp_set_num_threads(binding_.threads); }
 
-  void forward_node(int node) override {
-    if (node > 0) return layers_[node]->forward();
+  void forward_node(int node) override { node > 0 ? layers_[node]->forward() : take_images(); }
+  void evaluate_node(int node) override { node > 0 ? layers_[node]->evaluate() : take_images(); }
+
+  void take_images() {
     const std::span images = plan_.nodes.front().value.of(pool_);
     in_parts(binding_.threads, images.size(), [&](int /*part*/, Range part) {
       std::copy_n(images_ + part.offset, part.count, part.of(images).begin());
@@ -101,19 +103,36 @@ class OneDnnProgram final : public HostProgram {
     };
   }
 
-  std::unique_ptr<Layer> make_layer(const Site& site) {
+  [[nodiscard]] std::vector<Branch> branches_of(int index) const {
+    std::vector<Branch> branches;
+    for (const int input : binding_.graph.nodes[index].inputs) {
+      branches.push_back({static_cast<std::size_t>(binding_.graph.nodes[input].shape.channels),
+                          address(pool_, plan_.nodes[input].value),
+                          address(pool_, plan_.nodes[index].input_gradients[branches.size()])});
+    }
+    return branches;
+  }
+
+  std::unique_ptr<Layer> make_layer(int index) {
+    const Site site = site_of(index);
     switch (site.node.operation) {
       case Operation::convolution:
+        return with_bias(site, make_convolution(site));
       case Operation::linear:
-        return make_convolution(site);
+        return with_bias(site, make_linear(site));
       case Operation::batch_norm:
         return make_batch_norm(site);
       case Operation::max_pool:
         return make_max_pool(site);
-      case Operation::global_average_pool:
-        return make_global_average_pool(site);
+      case Operation::average_pool:
+      case Operation::adaptive_average_pool:
+        return make_average_pool(site);
+      case Operation::concatenation:
+        return make_concatenation(site, branches_of(index));
+      case Operation::dropout:
+        return make_dropout(site, noise_key_);
       case Operation::loss:
-        return make_loss(site, {labels_, loss_});
+        return make_loss(site, {labels_, loss_, logits_});
       case Operation::input:
         break;
     }
@@ -133,7 +152,9 @@ class OneDnnEngine final : public HostEngine {
     constexpr std::size_t kFilterCopies = 3;
     constexpr std::size_t kGeneratedCode = 32 * kMiB;
     std::size_t largest = 0;
-    for (const Parameter& parameter : graph.parameters) largest = std::max(largest, parameter.range.count);
+    for (const Node& node : graph.nodes) {
+      if (node.operation == Operation::convolution) largest = std::max(largest, node.weight.count);
+    }
     return (plan_memory(graph, batch).pool_size + kFilterCopies * largest) * sizeof(float) + kGeneratedCode;
   }
 

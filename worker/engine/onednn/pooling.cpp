@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "common/device/host_math.h"
+#include "worker/engine/averaging.h"
 #include "worker/engine/onednn/kernels.h"
 #include "worker/engine/onednn/layer.h"
 
@@ -64,46 +64,38 @@ class MaxPool final : public Layer {
   std::size_t channels_;
 };
 
-class GlobalAveragePool final : public Layer {
+class AveragePool final : public Layer {
  public:
-  explicit GlobalAveragePool(const Site& site)
-      : site_(site), channels_(site.input_shape.channels), pixels_(site.input_shape.pixels()) {}
+  explicit AveragePool(const Site& site) : site_(site), channels_(site.input_shape.channels) {}
 
-  void forward() override {
-    in_parts(site_.threads, site_.batch, [&](int /*part*/, Range samples) {
-      for (std::size_t sample = samples.offset; sample < samples.end(); ++sample) {
-        const std::span mean = row(site_.output, sample);
-        std::ranges::fill(mean, 0.0F);
-        for (std::size_t i = 0; i < pixels_; ++i) host_math::add(mean, row(site_.input, sample * pixels_ + i));
-        host_math::scale(mean, mean, share());
-      }
-    });
-  }
+  void forward() override { gather(Averaging::Pass::forward, site_.input, site_.output, site_.node.shape); }
 
   void backward() override {
     if (site_.input_gradient == nullptr) return;
-    in_parts(site_.threads, site_.batch * pixels_, [&](int /*part*/, Range pixels) {
-      for (std::size_t i = pixels.offset; i < pixels.end(); ++i) {
-        host_math::scale(row(site_.input_gradient, i), row(site_.output_gradient, i / pixels_), share());
+    gather(Averaging::Pass::backward, site_.output_gradient, site_.input_gradient, site_.input_shape);
+  }
+
+ private:
+  void gather(Averaging::Pass pass, const float* from, float* to, const Shape& written) const {
+    const Averaging averaging(site_.node, site_.input_shape, pass);
+    in_parts(site_.threads, site_.batch * written.pixels(), [&](int /*part*/, Range pixels) {
+      for (std::size_t pixel = pixels.offset; pixel < pixels.end(); ++pixel) {
+        float* sum = to + pixel * channels_;
+        std::fill_n(sum, channels_, 0.0F);
+        averaging.for_each_term(pixel, [&](std::size_t term, float weight) {
+          kernels::add_weighted(from + term * channels_, weight, channels_, sum);
+        });
       }
     });
   }
 
- private:
-  template <class Float>
-  std::span<Float> row(Float* matrix, std::size_t index) const {
-    return {matrix + index * channels_, channels_};
-  }
-  [[nodiscard]] float share() const { return 1 / static_cast<float>(pixels_); }
-
   Site site_;
   std::size_t channels_;
-  std::size_t pixels_;
 };
 
 }  // namespace
 
 std::unique_ptr<Layer> make_max_pool(const Site& site) { return std::make_unique<MaxPool>(site); }
-std::unique_ptr<Layer> make_global_average_pool(const Site& site) { return std::make_unique<GlobalAveragePool>(site); }
+std::unique_ptr<Layer> make_average_pool(const Site& site) { return std::make_unique<AveragePool>(site); }
 
 }  // namespace lockstep::onednn

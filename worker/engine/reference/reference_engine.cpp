@@ -22,13 +22,14 @@ struct Activation {
 struct Moments {
   double mean = 0;
   double variance = 0;
+  double epsilon;
 
-  Moments(Activation& x, std::size_t channel) {
+  Moments(const Node& node, Activation& x, std::size_t channel) : epsilon(node.epsilon) {
     const auto count = static_cast<double>(x.rows);
     for (std::size_t row = 0; row < x.rows; ++row) mean += x.value(row, channel) / count;
     for (std::size_t row = 0; row < x.rows; ++row) variance += std::pow(x.value(row, channel) - mean, 2) / count;
   }
-  [[nodiscard]] double deviation() const { return std::sqrt(variance + kBatchNormEpsilon); }
+  [[nodiscard]] double deviation() const { return std::sqrt(variance + epsilon); }
   [[nodiscard]] double normalise(double value) const { return (value - mean) / deviation(); }
 };
 
@@ -45,6 +46,18 @@ class ReferenceProgram final : public HostProgram {
 
  private:
   void forward_node(int node) override {
+    is_training_ = true;
+    compute(node);
+  }
+
+  void evaluate_node(int node) override {
+    is_training_ = false;
+    if (node < binding_.graph.loss_node()) return compute(node);
+    const std::vector<double>& scores = activations_[binding_.graph.nodes[node].inputs.front()].values;
+    logits_.assign(scores.begin(), scores.end());
+  }
+
+  void compute(int node) {
     Activation& y = activations_[node];
     std::ranges::fill(y.values, 0);
     std::ranges::fill(y.gradients, 0);
@@ -72,8 +85,14 @@ class ReferenceProgram final : public HostProgram {
         return pass == Pass::forward ? batch_norm(node, x, y) : batch_norm_backward(node, x, y);
       case Operation::max_pool:
         return max_pool(node, x, y, pass);
-      case Operation::global_average_pool:
-        return global_average_pool(x, y, pass);
+      case Operation::average_pool:
+        return average_pool(node, x, y, pass);
+      case Operation::adaptive_average_pool:
+        return adaptive_average_pool(node, x, y, pass);
+      case Operation::concatenation:
+        return concatenation(node, y, pass);
+      case Operation::dropout:
+        return dropout(node, x, y, pass);
       case Operation::loss:
         return cross_entropy(x, pass);
     }
@@ -95,6 +114,18 @@ class ReferenceProgram final : public HostProgram {
   }
 
   void convolution(const Node& node, Activation& x, Activation& y, Pass pass) {
+    if (pass == Pass::backward) rectify(node, y, y.gradients);
+    multiply(node, x, y, pass);
+    if (pass == Pass::forward) rectify(node, y, y.values);
+  }
+
+  static void rectify(const Node& node, const Activation& y, std::vector<double>& passing) {
+    for (std::size_t i = 0; i < passing.size(); ++i) {
+      if (node.relu && y.values[i] <= 0) passing[i] = 0;
+    }
+  }
+
+  void multiply(const Node& node, Activation& x, Activation& y, Pass pass) {
     for (std::size_t row = 0; row < y.rows; ++row) {
       for_each_tap(node, row, [&](std::size_t from, int tap) {
         const double* in = &x.value(from, 0);
@@ -129,9 +160,16 @@ class ReferenceProgram final : public HostProgram {
     };
     const auto count = static_cast<double>(x.rows);
     for (std::size_t c = 0; c < x.channels; ++c) {
-      const Moments moments(x, c);
-      track(node.running_mean().of(binding_.statistics)[c], moments.mean);
-      track(node.running_variance().of(binding_.statistics)[c], moments.variance * count / (count - 1));
+      Moments moments(node, x, c);
+      float& running_mean = node.running_mean().of(binding_.statistics)[c];
+      float& running_variance = node.running_variance().of(binding_.statistics)[c];
+      if (is_training_) {
+        track(running_mean, moments.mean);
+        track(running_variance, moments.variance * count / (count - 1));
+      } else {
+        moments.mean = running_mean;
+        moments.variance = running_variance;
+      }
       for (std::size_t row = 0; row < x.rows; ++row) {
         double value = moments.normalise(x.value(row, c)) * node.weight.of(binding_.weights)[c];
         value += node.bias.of(binding_.weights)[c];
@@ -144,7 +182,7 @@ class ReferenceProgram final : public HostProgram {
   void batch_norm_backward(const Node& node, Activation& x, Activation& y) {
     const auto count = static_cast<double>(x.rows);
     for (std::size_t c = 0; c < x.channels; ++c) {
-      const Moments moments(x, c);
+      const Moments moments(node, x, c);
       double scale_gradient = 0;
       double bias_gradient = 0;
       for (std::size_t row = 0; row < x.rows; ++row) {
@@ -176,13 +214,58 @@ class ReferenceProgram final : public HostProgram {
     }
   }
 
-  static void global_average_pool(Activation& x, Activation& y, Pass pass) {
-    const std::size_t pixels = x.rows / y.rows;
-    for (std::size_t row = 0; row < x.rows; ++row) {
-      for (std::size_t c = 0; c < x.channels; ++c) {
-        if (pass == Pass::forward) y.value(row / pixels, c) += x.value(row, c) / static_cast<double>(pixels);
-        if (pass == Pass::backward) x.gradient(row, c) += y.gradient(row / pixels, c) / static_cast<double>(pixels);
+  /// One term of an operation that is linear: y[to] takes `factor` times x[from].
+  static void pass_on(Activation& x, std::size_t from, Activation& y, std::size_t to, double factor, Pass pass) {
+    if (pass == Pass::forward) y.values[to] += factor * x.values[from];
+    if (pass == Pass::backward) x.gradients[from] += factor * y.gradients[to];
+  }
+
+  static void pass_row_on(Activation& x, std::size_t from, Activation& y, std::size_t to, double factor, Pass pass) {
+    for (std::size_t c = 0; c < x.channels; ++c)
+      pass_on(x, from * x.channels + c, y, to * y.channels + c, factor, pass);
+  }
+
+  void average_pool(const Node& node, Activation& x, Activation& y, Pass pass) const {
+    for (std::size_t row = 0; row < y.rows; ++row) {
+      for_each_tap(node, row, [&](std::size_t from, int /*tap*/) {
+        pass_row_on(x, from, y, row, 1.0 / node.window.taps(), pass);
+      });
+    }
+  }
+
+  void adaptive_average_pool(const Node& node, Activation& x, Activation& y, Pass pass) const {
+    const auto bin = [](std::size_t index, double inputs, double outputs) {
+      const auto i = static_cast<double>(index);
+      return std::pair<int, int>(std::floor(i * inputs / outputs), std::ceil((i + 1) * inputs / outputs));
+    };
+    const Shape& in = binding_.graph.input_shape(node);
+    const Shape& out = node.shape;
+    for (std::size_t row = 0; row < y.rows; ++row) {
+      const auto [top, bottom] = bin(row / out.width % out.height, in.height, out.height);
+      const auto [left, right] = bin(row % out.width, in.width, out.width);
+      for (int down = top; down < bottom; ++down) {
+        for (int across = left; across < right; ++across) {
+          const std::size_t from = (row / out.pixels() * in.height + down) * in.width + across;
+          pass_row_on(x, from, y, row, 1.0 / ((bottom - top) * (right - left)), pass);
+        }
       }
+    }
+  }
+
+  void concatenation(const Node& node, Activation& y, Pass pass) {
+    std::size_t first = 0;
+    for (const int input : node.inputs) {
+      Activation& x = activations_[input];
+      for (std::size_t i = 0; i < x.values.size(); ++i) {
+        pass_on(x, i, y, i / x.channels * y.channels + first + i % x.channels, 1, pass);
+      }
+      first += x.channels;
+    }
+  }
+
+  void dropout(const Node& node, Activation& x, Activation& y, Pass pass) const {
+    for (std::size_t i = 0; i < x.values.size(); ++i) {
+      pass_on(x, i, y, i, is_training_ ? node.dropout.factor(noise_key_, i) : 1, pass);
     }
   }
 
@@ -203,6 +286,7 @@ class ReferenceProgram final : public HostProgram {
   }
 
   std::vector<Activation> activations_;
+  bool is_training_ = true;
 };
 
 class ReferenceEngine final : public HostEngine {

@@ -58,6 +58,22 @@ struct Moments {
   }
 };
 
+LOCKSTEP_KERNEL void use_moments(const BatchNorm& layer, unsigned channel, float mean, float variance) {
+  const float inverse_deviation = 1 / sqrtf(variance + layer.epsilon);
+  saved(layer, BatchNorm::kMean)[channel] = mean;
+  saved(layer, BatchNorm::kInverseDeviation)[channel] = inverse_deviation;
+  saved(layer, BatchNorm::kScale)[channel] = layer.weight[channel] * inverse_deviation;
+  saved(layer, BatchNorm::kBias)[channel] = layer.bias[channel];  // the arena is not aligned for wide loads
+}
+
+struct UseRunningMoments {
+  BatchNorm layer;
+
+  LOCKSTEP_KERNEL void operator()(unsigned channel) const {
+    use_moments(layer, channel, layer.running_mean[channel], layer.running_variance[channel]);
+  }
+};
+
 template <class Packing>
 struct FinishMoments {
   BatchNorm layer;
@@ -68,11 +84,7 @@ struct FinishMoments {
     const float mean = Packing::Single::load(layer.x, channel)[0] + offset;
     const float spread = squares / count - offset * offset;
     const float variance = spread < 0 ? 0 : spread;  // unlike fmaxf, this keeps NaN
-    const float inverse_deviation = 1 / sqrtf(variance + kBatchNormEpsilon);
-    saved(layer, BatchNorm::kMean)[channel] = mean;
-    saved(layer, BatchNorm::kInverseDeviation)[channel] = inverse_deviation;
-    saved(layer, BatchNorm::kScale)[channel] = layer.weight[channel] * inverse_deviation;
-    saved(layer, BatchNorm::kBias)[channel] = layer.bias[channel];  // the arena is not aligned for wide loads
+    use_moments(layer, channel, mean, variance);
     track(layer.running_mean[channel], mean);
     track(layer.running_variance[channel], variance * count / (count - 1));
   }
@@ -183,6 +195,12 @@ void batch_norm_forward(cudaStream_t stream, const BatchNorm& layer) {
     sum_columns(stream, layer.table, layer.scratch, Moments<Packing>{layer.x}, FinishMoments<Packing>{layer});
     for_each_row(stream, layer.table, Normalise<Packing>{layer});
   });
+}
+
+void batch_norm_evaluate(cudaStream_t stream, const BatchNorm& layer) {
+  cuda::launch_each(stream, layer.table.channels, UseRunningMoments{layer});
+  with_packing(layer.table,
+               [&]<class Packing>(Packing) { for_each_row(stream, layer.table, Normalise<Packing>{layer}); });
 }
 
 void batch_norm_backward(cudaStream_t stream, const BatchNorm& layer) {

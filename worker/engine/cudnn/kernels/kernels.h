@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "common/device/cuda/vector_kernels.h"
+#include "worker/engine/averaging.h"
 #include "worker/model/graph.h"
 
 /// The layers that are not convolutions. Activations are NHWC in fp32 or bf16, start at multiples of 16 bytes and have
@@ -32,6 +33,7 @@ struct BatchNorm {
   enum Saved { kMean, kInverseDeviation, kScale, kBias, kMeanGradient, kSlope, kSavedRows };
 
   Table table;
+  float epsilon;
   const void* x;
   const void* addend;  ///< or null
   void* y;
@@ -53,6 +55,8 @@ struct BatchNorm {
 };
 
 void batch_norm_forward(cudaStream_t stream, const BatchNorm& layer);
+/// With the running statistics.
+void batch_norm_evaluate(cudaStream_t stream, const BatchNorm& layer);
 void batch_norm_backward(cudaStream_t stream, const BatchNorm& layer);
 
 struct Pooling {
@@ -63,7 +67,7 @@ struct Pooling {
   Window window;
   const void* x;
   void* y;
-  std::uint8_t* winners;  ///< for max pooling: a tap for each element of y
+  std::uint8_t* winners;  ///< a tap for each element of y
   const void* dy;
   void* dx;
 };
@@ -72,11 +76,38 @@ inline constexpr int kMostPoolingTaps = 256;
 
 void max_pool_forward(cudaStream_t stream, const Pooling& layer);
 void max_pool_backward(cudaStream_t stream, const Pooling& layer);
-void average_pool_forward(cudaStream_t stream, const Pooling& layer);
-void average_pool_backward(cudaStream_t stream, const Pooling& layer);
 
-void add_bias(cudaStream_t stream, const Table& table, void* y, const float* bias);
-void sum_bias_gradient(cudaStream_t stream, const Table& table, const void* dy, float* gradient);
+/// Either pass of an average pool. `written` describes `to`.
+void average(cudaStream_t stream, const Table& written, const Averaging& averaging, const void* from, void* to);
+
+/// y = relu(y + bias).
+struct Bias {
+  Table table;
+  bool relu;
+  void* y;
+  void* dy;  ///< backward leaves the gradient before the ReLU here
+  const float* bias;
+  float* bias_gradient;
+  float* scratch;
+};
+
+void bias_forward(cudaStream_t stream, const Bias& layer);
+void bias_backward(cudaStream_t stream, const Bias& layer);
+
+/// Neighbouring columns of a table.
+struct Columns {
+  void* table;
+  unsigned of;  ///< how many the table has
+  unsigned first = 0;
+};
+
+void copy_columns(cudaStream_t stream, const Table& copied, const Columns& from, const Columns& to);
+
+/// Either pass. The key is in device memory, so that a captured launch sees each step's.
+void drop_out(cudaStream_t stream, const Table& table, const Dropout& dropout, const std::uint64_t* noise_key,
+              const void* from, void* to);
+/// Unlike a copy, this needs no host memory to stay as it is.
+void set_key(cudaStream_t stream, std::uint64_t* key, std::uint64_t value);
 
 /// Writes each row's loss, and the gradient of their mean.
 void cross_entropy(cudaStream_t stream, const Table& table, const void* scores, const std::int32_t* labels,

@@ -92,39 +92,20 @@ struct MaxPoolGradient {
 };
 
 template <class Packing>
-LOCKSTEP_KERNEL auto divided(typename Packing::Values values, unsigned by) {
-  const float factor = 1 / static_cast<float>(by);
-  LOCKSTEP_UNROLL
-  for (int lane = 0; lane < Packing::kWidth; ++lane) values[lane] *= factor;
-  return values;
-}
-
-template <class Packing>
-struct AveragePool {
-  Pooling layer;
+struct Average {
+  Averaging averaging;
   unsigned packs;
+  const void* from;
+  void* to;
 
   LOCKSTEP_KERNEL void operator()(unsigned index) const {
-    const unsigned pixels = layer.input.rows / layer.output.rows;
     typename Packing::Values sum{};
-    for (unsigned pixel = 0; pixel < pixels; ++pixel) {
-      const auto x = Packing::load(layer.x, (index / packs * pixels + pixel) * packs + index % packs);
+    averaging.for_each_term(index / packs, [&](std::size_t pixel, float weight) {
+      const auto term = Packing::load(from, static_cast<unsigned>(pixel) * packs + index % packs);
       LOCKSTEP_UNROLL
-      for (int lane = 0; lane < Packing::kWidth; ++lane) sum[lane] += x[lane];
-    }
-    Packing::store(layer.y, index, divided<Packing>(sum, pixels));
-  }
-};
-
-template <class Packing>
-struct AveragePoolGradient {
-  Pooling layer;
-  unsigned packs;
-
-  LOCKSTEP_KERNEL void operator()(unsigned index) const {
-    const unsigned pixels = layer.input.rows / layer.output.rows;
-    const auto dy = Packing::load(layer.dy, index / packs / pixels * packs + index % packs);
-    Packing::store(layer.dx, index, divided<Packing>(dy, pixels));
+      for (int lane = 0; lane < Packing::kWidth; ++lane) sum[lane] += weight * term[lane];
+    });
+    Packing::store(to, index, sum);
   }
 };
 
@@ -145,12 +126,10 @@ void max_pool_backward(cudaStream_t stream, const Pooling& layer) {
   write_each_pack<MaxPoolGradient>(stream, layer.input, layer);
 }
 
-void average_pool_forward(cudaStream_t stream, const Pooling& layer) {
-  write_each_pack<AveragePool>(stream, layer.output, layer);
-}
-
-void average_pool_backward(cudaStream_t stream, const Pooling& layer) {
-  write_each_pack<AveragePoolGradient>(stream, layer.input, layer);
+void average(cudaStream_t stream, const Table& written, const Averaging& averaging, const void* from, void* to) {
+  with_packing(written, [&]<class Packing>(Packing) {
+    cuda::launch_each(stream, written.rows * written.packs(), Average<Packing>{averaging, written.packs(), from, to});
+  });
 }
 
 }  // namespace lockstep::cudnn

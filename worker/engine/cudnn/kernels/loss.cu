@@ -1,34 +1,10 @@
-// A linear layer's bias, and the loss. Their tables have one row a sample, so they are too small to need packs.
+// The loss's table has one row a sample, so it is too small to need packs.
 #include <cmath>
 
 #include "worker/engine/cudnn/kernels/pack.h"
 
 namespace lockstep::cudnn {
 namespace {
-
-template <class T>
-struct AddBias {
-  unsigned channels;
-  T* y;
-  const float* bias;
-
-  LOCKSTEP_KERNEL void operator()(unsigned i) const {
-    y[i] = static_cast<T>(static_cast<float>(y[i]) + bias[i % channels]);
-  }
-};
-
-template <class T>
-struct SumBiasGradient {
-  Table table;
-  const T* dy;
-  float* gradient;
-
-  LOCKSTEP_KERNEL void operator()(unsigned channel) const {
-    float sum = 0;
-    for (unsigned row = 0; row < table.rows; ++row) sum += static_cast<float>(dy[row * table.channels + channel]);
-    gradient[channel] = sum;
-  }
-};
 
 /// A block for each sample. Each thread takes every 256th class.
 template <class T>
@@ -82,18 +58,6 @@ void with_type(const Table& table, const Use& use) {
 }
 
 }  // namespace
-
-void add_bias(cudaStream_t stream, const Table& table, void* y, const float* bias) {
-  with_type(table, [&]<class T>(T) {
-    cuda::launch_each(stream, table.rows * table.channels, AddBias<T>{table.channels, static_cast<T*>(y), bias});
-  });
-}
-
-void sum_bias_gradient(cudaStream_t stream, const Table& table, const void* dy, float* gradient) {
-  with_type(table, [&]<class T>(T) {
-    cuda::launch_each(stream, table.channels, SumBiasGradient<T>{table, static_cast<const T*>(dy), gradient});
-  });
-}
 
 void cross_entropy(cudaStream_t stream, const Table& table, const void* scores, const std::int32_t* labels,
                    float* losses, void* gradient) {
