@@ -1,22 +1,34 @@
 #include "server/client.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace lockstep::ps {
 
-Client::Client(const std::vector<Duty>& duties, std::size_t window) : ready_(duties.size()) {
+Client::Client(Rank rank, const std::vector<Duty>& duties, std::size_t window, std::size_t senders)
+    : ready_(duties.size()) {
+  constexpr std::size_t kWindowsAtOneServer = 4;
   for (const Duty& duty : duties) {
     if (duty.parent) lanes_[*duty.parent].duties.push_back(&duty);
   }
-  // With fewer than two, pushing and pulling could not overlap.
-  for (auto& entry : lanes_) entry.second.credit = std::max<std::size_t>(2, window / lanes_.size());
+  for (auto& [parent, lane] : lanes_) {
+    const std::size_t share =
+        std::min(window / lanes_.size(), kWindowsAtOneServer * window / std::max<std::size_t>(senders, 1));
+    lane.credit = std::max<std::size_t>(2, share);  // with fewer, pushing and pulling could not overlap
+    rotation_.push_back(&lane);
+  }
+  std::ranges::rotate(rotation_, rotation_.begin() + std::distance(lanes_.begin(), lanes_.upper_bound(rank)));
 }
 
 void Client::pump(const std::function<bool(const Duty&)>& allowed, const std::function<void(const Duty&)>& push) {
-  for (auto& entry : lanes_) {
-    for (Lane& lane = entry.second; lane.credit > 0; --lane.credit) {
-      const Duty& duty = *lane.duties[lane.next];
-      if (!ready_[duty.index] || !allowed(duty)) break;
+  for (bool pushed = true; std::exchange(pushed, false);) {
+    for (Lane* lane : rotation_) {
+      const Duty& duty = *lane->duties[lane->next];
+      if (lane->credit == 0 || !ready_[duty.index] || !allowed(duty)) continue;
       ready_[duty.index] = false;
-      lane.next = (lane.next + 1) % lane.duties.size();
+      lane->next = (lane->next + 1) % lane->duties.size();
+      --lane->credit;
+      pushed = true;
       push(duty);
     }
   }

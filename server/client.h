@@ -11,8 +11,9 @@ namespace lockstep::ps {
 /// bounds a server's memory, and the earliest unanswered segment is always pushed by everyone, so none can deadlock.
 class Client {
  public:
-  /// `window` is in segments, and is divided among the parents.
-  Client(const std::vector<Duty>& duties, std::size_t window);
+  /// `window` is in segments, and is divided among the parents. It narrows where a server has more than a few
+  /// `senders`, or the first sum would wait behind all their windows, with the server's link back standing idle.
+  Client(Rank rank, const std::vector<Duty>& duties, std::size_t window, std::size_t senders);
 
   /// Lifts the window to this parent.
   void unbound(Rank parent) { lanes_.at(parent).credit = ready_.size(); }
@@ -32,6 +33,7 @@ class Client {
   };
 
   std::map<Rank, Lane> lanes_;
+  std::vector<Lane*> rotation_;  ///< from the next rank on, so that the clients do not all begin with one server
   std::vector<bool> ready_;
 };
 

@@ -18,6 +18,7 @@ class Node final : public Protocol {
       : port_(port),
         arenas_(context.arenas),
         buckets_(context.buckets),
+        rank_(context.rank()),
         workers_(context.cluster.workers),
         is_worker_(context.is_worker()),
         duties_(duties_of(context.rank(), layout,
@@ -26,7 +27,7 @@ class Node final : public Protocol {
         held_replies_(buckets_.size()),
         staging_(context.device, longest_segment(), window * std::min<std::size_t>(peers().size() + 1, 8)),
         codec_(context.settings.wire(), staging_.pool()),
-        client_(duties_, window),
+        client_(rank_, duties_, window, layout.children(0, layout.server(0)).size()),
         server_(context, duties_, staging_, codec_),
         phases_(context.settings["phases"] == "serial", context.rank(), context.cluster, duties_, buckets_.size()),
         inbound_(context.device.make_stream()),
@@ -141,7 +142,10 @@ class Node final : public Protocol {
   void hand_down(const Duty& duty, const Bytes& weights) {
     const Tag tag{step_, duty.index};
     std::vector<Reply>& held = held_replies_[duty.bucket];
-    for (const Rank child : duty.children) {
+    // From the next rank on, so that the servers do not all begin with one worker.
+    const std::size_t first = std::ranges::upper_bound(duty.children, rank_) - duty.children.begin();
+    for (std::size_t turn = 0; turn < duty.children.size(); ++turn) {
+      const Rank child = duty.children[(first + turn) % duty.children.size()];
       if (phases_.in_host(child)) {
         held.push_back({child, tag, weights});
       } else {
@@ -172,6 +176,7 @@ class Node final : public Protocol {
   Port& port_;
   Arenas& arenas_;
   std::span<const Bucket> buckets_;
+  Rank rank_;
   int workers_;
   bool is_worker_;
   std::vector<Duty> duties_;

@@ -92,7 +92,7 @@ TEST_CASE("a client pushes in order, and no more than its window ahead") {
   Arms arms;
   const ps::Layout layout(arms["ps"].settings, {2});
   const auto duties = ps::duties_of(1, layout, ps::map_shards(layout.chunks(), buckets_of({60}), 10));
-  ps::Client client(duties, 3);
+  ps::Client client(1, duties, 3, 1);
   std::vector<std::uint32_t> pushed;
   const auto pump = [&] {
     client.pump([](const ps::Duty&) { return true; }, [&](const ps::Duty& duty) { pushed.push_back(duty.index); });
