@@ -82,7 +82,7 @@ std::set<std::uint32_t> read_workers(const Options& options, const proto::Machin
 void read_work(const Options& options, proto::Experiment& experiment) {
   proto::Work& work = *experiment.mutable_work();
   work.set_model(options.word("--model", "resnet50"));
-  work.set_image_size(options.count("--image-size", 224, 1, kMaxImageSize));
+  work.set_image_size(options.count("--image-size", default_image_size(work.model()), 1, kMaxImageSize));
   work.set_classes(options.count("--classes", 1000, 2, kMaxClasses));
   const bool synthetic = options.word("--data", "synthetic") == "synthetic";
   work.set_data(synthetic ? "synthetic" : options.path("--data"));

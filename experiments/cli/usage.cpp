@@ -20,7 +20,7 @@ OptionList operator+(OptionList first, const OptionList& second) {
 OptionList model_options() {
   return {
       {"Work", "--model", "NAME", join(model_names(), ", ") + " [resnet50]"},
-      {"Work", "--image-size", "N", "pixels a side [224]"},
+      {"Work", "--image-size", "N", "pixels a side [the model's own: 224, or 299 or 28]"},
       {"Work", "--classes", "N", "[1000]"},
       {"Work", "--batch", "N", "images a worker [32]"},
       {"Compute", "--engine", "NAME",

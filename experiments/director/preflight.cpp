@@ -10,6 +10,7 @@
 #include "experiments/emulation/scale.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
+#include "worker/data/loader.h"
 #include "worker/engine/engines.h"
 #include "worker/weights/state.h"
 
@@ -66,7 +67,7 @@ std::string check_training(const proto::Experiment& experiment, const std::vecto
   for (const proto::Trial& trial : trials) {
     const auto batch = static_cast<int>(trial.batch());
     require_trainable(graph, batch);
-    const double input_bytes = static_cast<double>(shape_of(work).image_floats() * sizeof(float)) * batch;
+    const auto input_bytes = static_cast<double>(Loader::memory_bytes(*data, shape_of(work), batch));
     const double worker_bytes =
         input_bytes + static_cast<double>(engine->memory_bytes(graph, batch) + data->memory_bytes());
     // Weights, gradients and velocity, and a copy of the weights while they are loaded or saved.

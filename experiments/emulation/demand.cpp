@@ -75,7 +75,7 @@ Demand demand_of(const proto::Experiment& experiment, const proto::Trial& trial,
   limit(survey.traffic().busiest_rank_bytes(), links.host_link_rate());
 
   const auto transport = arm.settings.values.find("transport");
-  if (transport == arm.settings.values.end() || transport->second != "tcp") demand.message_cost = 2;
+  if (transport == arm.settings.values.end() || transport->second != "tcp") demand.message_cost = 2.5;
   return demand;
 }
 

@@ -9,7 +9,7 @@ namespace lockstep {
 namespace {
 
 // Processor time, as measured on a 2-core virtual machine. They only give the first guess: every trial is checked.
-constexpr Seconds kCostOfMessage{14e-6};
+constexpr Seconds kCostOfMessage{30e-6};
 constexpr Seconds kCostOfPacket{12e-6};
 constexpr Seconds kCostOfByte{0.8e-9};
 constexpr Seconds kCostOfBucket{30e-6};
@@ -17,7 +17,7 @@ constexpr Seconds kCostOfUpdatingByte{0.15e-9};
 
 /// The exchange may take this share of the processor while it runs, or else so little of the step that it cannot
 /// matter.
-constexpr double kShareOfExchange = 0.4;
+constexpr double kShareOfExchange = 0.5;
 constexpr double kShareOfStep = 0.01;
 /// Nothing paces unshaped traffic, so all its processor time may show in the step.
 constexpr double kUnshapedShareOfStep = 0.05;

@@ -15,7 +15,6 @@ namespace lockstep {
 namespace {
 
 constexpr Seconds kTimeToStart{20};
-constexpr Seconds kTimeToLeave{2};
 
 std::string fresh_token() {
   std::array<std::uint64_t, 2> bits{};
@@ -59,6 +58,7 @@ Outcome launch_trial(const proto::Experiment& experiment, const proto::Trial& tr
                      const std::vector<Place>& places) {
   const TimePoint origin = Clock::now();
   const auto ranks = static_cast<int>(trial.workers() + trial.dedicated_servers());
+  const Seconds time_to_leave(experiment.compute().engine() == "cudnn" ? 10 : 2);
   const std::string token = fresh_token();
   Coordinator coordinator({"127.0.0.1", 0}, token, ranks, experiment);
   std::deque<Process> processes;
@@ -75,14 +75,14 @@ Outcome launch_trial(const proto::Experiment& experiment, const proto::Trial& tr
     coordinator.admit(std::max(kTimeToStart, Seconds(experiment.timeout_s())), {tick, fate});
     std::vector<proto::Report> reports = coordinator.run(trial, origin, {tick, fate});
     coordinator.dismiss();
-    const Deadline deadline = deadline_in(kTimeToLeave);
+    const Deadline deadline = deadline_in(time_to_leave);
     for (Process& process : processes) process.fate(deadline);
     return {std::move(reports), origin};
   } catch (const RunError& error) {
     coordinator.abort(error.what());
-    std::vector<Rank> stayed = coordinator.see_off(deadline_in(kTimeToLeave));
+    std::vector<Rank> stayed = coordinator.see_off(deadline_in(time_to_leave));
     // A signal in the middle of its own clearing up makes mpirun crash.
-    if (arm.backend.launcher) processes.front().fate(deadline_in(kTimeToLeave));
+    if (arm.backend.launcher) processes.front().fate(deadline_in(time_to_leave));
     throw LaunchFailure(error.what(), std::move(stayed));
   }
 }

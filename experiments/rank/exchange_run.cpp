@@ -49,6 +49,7 @@ class ExchangeRun final : public TrialRun {
       const TimePoint start = Clock::now();
       participant_.exchange_all(step, context.deadline());
       const TimePoint end = Clock::now();
+      stream_->synchronize(context.deadline());  // so that a GPU's fault is raised here, not as a peer's time-out
       participant_.meet();
       if (!context.is_worker()) continue;
       participant_.record({start, start, start, end, end - start, 0}, report);

@@ -16,8 +16,6 @@
 
 // cuDNN tries to start cuBLAS while it plans, and without a driver that fails and leaks.
 extern "C" const char* __lsan_default_suppressions() { return "leak:cublasLtCreate"; }
-// ZeroMQ is not instrumented, so the order that its lock-free queues give is invisible.
-extern "C" const char* __tsan_default_suppressions() { return "race:libzmq.so"; }
 
 namespace lockstep::test {
 
