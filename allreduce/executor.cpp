@@ -17,7 +17,7 @@ namespace {
 
 // Buckets are cut into slabs, and the schedule runs once on each, so that no chunk is larger than a segment. Several
 // slabs are under way at once: one is summed while another is sent. Together the two bound a rank's memory.
-constexpr std::size_t kSegmentsInLargestSlab = 8;
+constexpr double kLargestSlab = 8 * kMiB;  // unless one segment is larger
 constexpr std::size_t kFewestSlabsUnderWay = 4;
 constexpr std::size_t kMostSegmentsUnderWay = 32;
 
@@ -98,7 +98,7 @@ class Executor final : public Protocol {
   /// Cuts the buckets into slabs and strands, and returns the length of the longest strand.
   std::size_t plan(const ExchangeContext& context) {
     const Partition& partition = itinerary_.chunks();
-    double segments = kSegmentsInLargestSlab;
+    double segments = std::max(1.0, kLargestSlab / static_cast<double>(context.settings.bytes("segment")));
     for (Chunk chunk = 0; chunk < partition.parts(); ++chunk) segments = std::min(segments, 1 / partition.share(chunk));
     const auto most = static_cast<std::size_t>(segments * segment_elements(context.settings));
     std::size_t longest = 0;
@@ -222,7 +222,6 @@ Backend schedule_backend(const std::string& name, const std::string& summary, co
                                 [&](Port& port) { return std::make_unique<Executor>(topology, context, port); });
           },
       .schedule = [topology](Schedule& sink, const Cluster& cluster, const Settings&) { topology(sink, cluster); },
-      .segments_in_slab = kSegmentsInLargestSlab,
       .narrows = true,
   };
 }

@@ -43,6 +43,8 @@ Backend parameter_server_backend() {
                             const Cluster& cluster) { return ps::Layout(settings, cluster).dedicated_servers(); },
       .schedule = [](Schedule& sink, const Cluster& cluster,
                      const Settings& settings) { ps::Layout(settings, cluster).publish(sink); },
+      .segment_bytes = [](const Settings& settings,
+                          const Cluster& cluster) { return ps::Layout(settings, cluster).segment_bytes(); },
       .narrows = true,
   };
 }

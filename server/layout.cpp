@@ -49,7 +49,10 @@ std::vector<Setting> layout_settings() {
 }
 
 Layout::Layout(const Settings& settings, const Cluster& cluster)
-    : cluster_(cluster), aggregates_(settings["aggregate"] == "host"), first_relays_(settings["relay"] == "first") {
+    : cluster_(cluster),
+      aggregates_(settings["aggregate"] == "host"),
+      first_relays_(settings["relay"] == "first"),
+      segment_bytes_(settings.bytes("segment")) {
   const int count = count_servers(settings["servers"], cluster);
   const std::string& placement = settings["placement"];
   // With a server beside every worker, the servers' own places in their hosts already spread the relaying.
@@ -70,6 +73,8 @@ Layout::Layout(const Settings& settings, const Cluster& cluster)
     share_out(count, remote);
   }
   chunks_ = Partition(shares_);
+  if (aggregates_) return;
+  segment_bytes_ = std::clamp(settings.bytes("window") / (2 * servers_.size()), segment_bytes_ / 4, segment_bytes_);
 }
 
 std::optional<Rank> Layout::parent(Chunk chunk, Rank rank) const {

@@ -24,6 +24,10 @@ class Layout {
   [[nodiscard]] int dedicated_servers() const { return dedicated_; }
   [[nodiscard]] const Partition& chunks() const { return chunks_; }
 
+  /// Where each worker pushes to many servers, a segment is cut to as little as a quarter, so that the window still
+  /// holds two for each.
+  [[nodiscard]] std::size_t segment_bytes() const { return segment_bytes_; }
+
   [[nodiscard]] Rank server(Chunk chunk) const { return servers_[chunk / turns_]; }
   /// None for the server, and for a dedicated server of other chunks.
   [[nodiscard]] std::optional<Rank> parent(Chunk chunk, Rank rank) const;
@@ -39,6 +43,7 @@ class Layout {
   bool first_relays_;
   int turns_ = 1;  ///< chunks a server, so that a host's workers can take turns to relay
   int dedicated_ = 0;
+  std::size_t segment_bytes_;
   std::vector<Rank> servers_;
   std::vector<double> shares_;  ///< by chunk
   Partition chunks_;

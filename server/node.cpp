@@ -22,7 +22,7 @@ class Node final : public Protocol {
         workers_(context.cluster.workers),
         is_worker_(context.is_worker()),
         duties_(duties_of(context.rank(), layout,
-                          map_shards(layout.chunks(), buckets_, segment_elements(context.settings)))),
+                          map_shards(layout.chunks(), buckets_, layout.segment_bytes() / sizeof(float)))),
         unfinished_(buckets_.size()),
         held_replies_(buckets_.size()),
         staging_(context.device, longest_segment(), window * std::min<std::size_t>(peers().size() + 1, 8)),
@@ -196,8 +196,8 @@ class Node final : public Protocol {
 }  // namespace
 
 std::unique_ptr<Protocol> make_node(const ExchangeContext& context, Port& port) {
-  const std::size_t window = context.settings.bytes("window") / context.settings.bytes("segment");
-  return std::make_unique<Node>(context, Layout(context.settings, context.cluster), window, port);
+  const Layout layout(context.settings, context.cluster);
+  return std::make_unique<Node>(context, layout, context.settings.bytes("window") / layout.segment_bytes(), port);
 }
 
 }  // namespace lockstep::ps

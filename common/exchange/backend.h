@@ -30,8 +30,8 @@ struct Backend {
   /// The command that must start that many ranks, up to the program's name.
   std::function<std::vector<std::string>(const Settings&, int ranks)> launcher;
 
-  /// If one run of `schedule` covers at most so many segments, and not a whole bucket.
-  std::size_t segments_in_slab = 0;
+  /// The most gradient bytes in one of its messages, where that is not simply its `segment`.
+  std::function<std::size_t(const Settings&, const Cluster&)> segment_bytes;
   /// Whether its traffic goes through IP sockets alone, so that emulated links bind it.
   bool uses_sockets = true;
   /// Whether it can use a 16-bit wire.

@@ -69,18 +69,8 @@ def run_gloo(options: argparse.Namespace, ranks: int) -> float:
 
 
 def run_mpi(transport: str, options: argparse.Namespace, ranks: int) -> float:
-    command = [
-        "mpirun",
-        "-np",
-        str(ranks),
-        "--oversubscribe",
-        "--mca",
-        "pml",
-        "ob1",
-        "--mca",
-        "btl",
-        f"self,{transport}",
-    ]
+    command = ["mpirun", "-np", str(ranks), "--oversubscribe"]
+    command += ["--mca", "pml", "ob1", "--mca", "btl", f"self,{transport}"]
     command += ["--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo"]
     command += ["--allow-run-as-root"] if os.geteuid() == 0 else []
     command += [str(BUILD / "benchmarks/bare_mpi_allreduce"), str(options.bytes // 4), str(WARMUP + options.steps)]

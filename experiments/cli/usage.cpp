@@ -134,7 +134,7 @@ std::vector<CommandUsage> command_usages() {
            {"Trials", "--quick", "", "one repeat up to 32 workers, and no fair race"},
            {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... 128]"},
            {"Trials", "--steps", "N", "timed steps in a trial [2]"},
-           {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
+           {"Trials", "--repeats", "N", "trials of each arm at each count [2]"},
        } + scale_options() +
            run_options(),
        "Example:\n"

@@ -32,13 +32,13 @@ double worker_bytes(const Engine& engine, const proto::Experiment& experiment, c
 }  // namespace
 
 void require_gpus(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm) {
-  const auto engine = make_engine(experiment.compute().engine());
-  const std::vector<Gpu> gpus = engine->gpus();
-  if (gpus.empty()) {
+  if (!is_on_gpus(experiment)) {
     if (!arm.backend.needs_gpus) return;
     throw InputError(fmt::format("{} needs its workers on GPUs, so not --engine {}", printable(arm.name),
                                  experiment.compute().engine()));
   }
+  const auto engine = make_engine(experiment.compute().engine());
+  const std::vector<Gpu> gpus = engine->gpus();
   require_enough(gpus.size(), experiment, trial, arm);
   const double each = worker_bytes(*engine, experiment, trial);
   for (std::size_t i = 0; i < gpus.size(); ++i) {

@@ -22,8 +22,9 @@ class Survey final : public Schedule {
         traffic_(cluster, demand.ranks),
         by_rank_(demand.ranks) {
     if (!arm.settings.values.contains("segment")) return;
-    segments_ = demand.gradient_bytes / demand.buckets / static_cast<double>(arm.settings.bytes("segment"));
-    if (arm.backend.segments_in_slab > 0) slabs_ = std::ceil(segments_ / arm.backend.segments_in_slab);
+    const std::size_t segment =
+        arm.backend.segment_bytes ? arm.backend.segment_bytes(arm.settings, cluster) : arm.settings.bytes("segment");
+    segments_ = demand.gradient_bytes / demand.buckets / static_cast<double>(segment);
   }
 
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
@@ -34,7 +35,7 @@ class Survey final : public Schedule {
     const double share = chunks().share(transfer.chunk);
     const auto charge = [&](Demand::Load& load) {
       load.bytes += share * wire_bytes_;
-      load.messages += demand_.buckets * std::max(slabs_, std::ceil(share * segments_));
+      load.messages += demand_.buckets * std::ceil(share * segments_);
     };
     traffic_.add(transfer.from, transfer.to, share * wire_bytes_);
     charge(demand_.all);
@@ -48,19 +49,11 @@ class Survey final : public Schedule {
   bool in_host_shaped_;
   double wire_bytes_;
   double segments_ = 1;  ///< in a bucket
-  double slabs_ = 1;
   Traffic traffic_;
   std::vector<Demand::Load> by_rank_;
 };
 
-}  // namespace
-
-Demand demand_of(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm) {
-  Demand demand{.ranks = ranks_of(trial), .gradient_bytes = static_cast<double>(trial.gradient_bytes())};
-  demand.buckets = std::max(1.0, std::ceil(demand.gradient_bytes / static_cast<double>(arm.settings.bytes("bucket"))));
-  if (experiment.has_replay()) demand.compute = compute_time(experiment.replay().profile(), trial.batch());
-  if (!arm.backend.synchronises || demand.ranks == 1) return demand;
-
+void add_traffic(Demand& demand, const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm) {
   const proto::Links& links = experiment.links();
   const Cluster cluster = cluster_of(experiment, static_cast<int>(trial.workers()));
   Survey survey(demand, cluster, arm, links.host_link_rate() > 0);
@@ -76,6 +69,29 @@ Demand demand_of(const proto::Experiment& experiment, const proto::Trial& trial,
 
   const auto transport = arm.settings.values.find("transport");
   if (transport == arm.settings.values.end() || transport->second != "tcp") demand.message_cost = 2.5;
+}
+
+void add_replay(Demand& demand, const proto::Replay& replay, const proto::Trial& trial, const Arm& arm) {
+  const proto::Profile& profile = replay.profile();
+  const std::vector<Bucket> buckets = plan_buckets(profile, arm.settings.bytes("bucket"));
+  demand.buckets = static_cast<double>(buckets.size());
+  demand.compute = compute_time(profile, trial.batch());
+  if (replay.jitter() > 0 || replay.has_straggler()) return;  // then workers are idle at different times
+  const Bucket& first_out = arm.settings.overlap() ? buckets.front() : buckets.back();
+  const Seconds silence = demand.compute * profile.gradients(first_out.ready_after_node).ready_ms() /
+                          profile.gradients().rbegin()->ready_ms();
+  // Enough is left for the last worker to end the step before, and for the replay to write its gradients.
+  demand.idle = std::max(Seconds(0), silence - std::max(demand.on_links, demand.compute / 10));
+}
+
+}  // namespace
+
+Demand demand_of(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm) {
+  Demand demand{.ranks = ranks_of(trial), .gradient_bytes = static_cast<double>(trial.gradient_bytes())};
+  demand.buckets = std::max(1.0, std::ceil(demand.gradient_bytes / static_cast<double>(arm.settings.bytes("bucket"))));
+  if (arm.backend.synchronises && demand.ranks > 1 && trial.gradient_bytes() > 0)
+    add_traffic(demand, experiment, trial, arm);
+  if (experiment.has_replay()) add_replay(demand, experiment.replay(), trial, arm);
   return demand;
 }
 

@@ -17,6 +17,7 @@ struct Demand {
   double gradient_bytes = 0;
   double buckets = 1;
   Seconds compute{0};   ///< if it is replayed
+  Seconds idle{0};      ///< a stretch of it, at the start, in which nothing can be on any link: a model skips it
   Seconds on_links{0};  ///< the least that the exchange can take
 
   Load all;

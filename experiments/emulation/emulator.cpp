@@ -36,17 +36,23 @@ proto::Experiment model_of(proto::Experiment experiment, const proto::Trial& shr
   if (!experiment.has_replay()) return experiment;
   proto::Replay& replay = *experiment.mutable_replay();
   *replay.mutable_profile() = rescaled(replay.profile(), shrunk.gradient_bytes() / sizeof(float), scale.slowdown);
+  const double skipped_ms = replay.profile().gradients().rbegin()->ready_ms() * (demand.idle / demand.compute);
+  for (proto::Profile::Gradient& gradient : *replay.mutable_profile()->mutable_gradients()) {
+    gradient.set_ready_ms(std::max(0.0, gradient.ready_ms() - skipped_ms));
+  }
   replay.mutable_straggler()->set_extra_s(replay.straggler().extra_s() * scale.slowdown);
   return experiment;
 }
 
-void restore_full_scale(std::vector<proto::Report>& reports, const Scale& scale) {
+void restore_full_scale(std::vector<proto::Report>& reports, const Scale& scale, Seconds skipped) {
   const double begun_s = reports.front().record().steps(0).start_s();  // set-up ran in real time
-  const auto restored = [&](double seconds) { return begun_s + (seconds - begun_s) / scale.slowdown; };
   for (proto::Report& report : reports) {
+    double skipped_s = 0;
+    const auto restored = [&](double seconds) { return begun_s + (seconds - begun_s) / scale.slowdown + skipped_s; };
     for (proto::StepRecord& step : *report.mutable_record()->mutable_steps()) {
       step.set_start_s(restored(step.start_s()));
       step.set_input_end_s(restored(step.input_end_s()));
+      skipped_s += skipped.count();
       step.set_backward_end_s(restored(step.backward_end_s()));
       step.set_end_s(restored(step.end_s()));
       step.set_exchange_s(step.exchange_s() / scale.slowdown);
@@ -77,6 +83,12 @@ Attempt attempt(const proto::Experiment& experiment, proto::Trial trial, const A
     scale.shrink = demand.gradient_bytes / static_cast<double>(trial.gradient_bytes());
   }
   const Shaping shaping = shaping_of(experiment.links(), demand, scale);
+  const Seconds duration = (demand.step() - demand.idle) * scale.slowdown * (experiment.warmup() + experiment.steps());
+  if (duration > Seconds(60)) {
+    spdlog::info("{} at {} sends {:.0f} messages a step, and will take about {} here; larger buckets make fewer",
+                 printable(trial.arm()), counted(trial.workers(), "worker"), demand.all.messages,
+                 format_duration(duration));
+  }
   spdlog::debug("scale: 1/{:.4g} of the bytes, {:.3g} times slower, packets of {} B", scale.shrink, scale.slowdown,
                 shaping.packet_bytes);
   const Network network(cluster_of(experiment, static_cast<int>(trial.workers())), demand.ranks, shaping);
@@ -86,9 +98,10 @@ Attempt attempt(const proto::Experiment& experiment, proto::Trial trial, const A
 
   Lag lag;
   if (demand.all.bytes > 0) require_links_used(experiment, trial, network.counters());
-  if (demand.step() > Seconds(0)) lag = measure_lag(experiment, outcome, stalls, network.counters(), cores);
+  if (demand.step() > Seconds(0))
+    lag = measure_lag(experiment, outcome, demand.idle * scale.slowdown, stalls, network.counters(), cores);
   spdlog::debug("load {:.2f}, lost {:.2f}% of a step", lag.load, 100 * lag.lost_fraction);
-  restore_full_scale(outcome.reports, scale);
+  restore_full_scale(outcome.reports, scale, demand.idle);
   proto::Emulation& record = outcome.emulation.emplace();
   record.set_shrink(scale.shrink);
   record.set_slowdown(scale.slowdown);

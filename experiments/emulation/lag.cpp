@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 constexpr double kMostLoad = 0.7;
-constexpr double kMostLostOfExchange = 0.03;
+constexpr double kMostLostOfExchange = 0.02;
 /// An exchange that is shorter than this share of its step is judged as if it were that long.
 constexpr double kLeastShareOfStep = 0.03;
 constexpr double kMostLostOfStep = 0.01;
@@ -36,7 +36,7 @@ Span span_of(const Outcome& outcome, int index) {
 
 }  // namespace
 
-Lag measure_lag(const proto::Experiment& experiment, const Outcome& outcome, const Stalls& stalls,
+Lag measure_lag(const proto::Experiment& experiment, const Outcome& outcome, Seconds skipped, const Stalls& stalls,
                 const Network::Counters& counters, unsigned cores) {
   const auto at = [&](double seconds) {
     return outcome.origin + std::chrono::duration_cast<Clock::duration>(Seconds(seconds));
@@ -60,7 +60,7 @@ Lag measure_lag(const proto::Experiment& experiment, const Outcome& outcome, con
     most_busy_s = std::max(most_busy_s, report.exchange_processor_s() / experiment.steps());
     late_s = std::max(late_s, report.late_s() / experiment.steps());
   }
-  const double step_s = mean(durations);
+  const double step_s = mean(durations) + skipped.count();
   const double lost_s =
       late_s + (is_exchange(experiment) ? quantile(stalled, 0.5) : mean(stalled));  // as their figures are
   const bool only_exchange_runs = is_scalable(experiment) || experiment.compute().threads() == 1;

@@ -15,8 +15,8 @@ struct Lag {
   bool overloaded = false;  ///< by the trial itself, so that it would happen again
 };
 
-/// The outcome's times are still the model's.
-Lag measure_lag(const proto::Experiment& experiment, const Outcome& outcome, const Stalls& stalls,
+/// The outcome's times are still the model's, which left `skipped` out of each step.
+Lag measure_lag(const proto::Experiment& experiment, const Outcome& outcome, Seconds skipped, const Stalls& stalls,
                 const Network::Counters& counters, unsigned cores);
 
 }  // namespace lockstep

@@ -11,7 +11,7 @@ namespace {
 // Processor time, as measured on a 2-core virtual machine. They only give the first guess: every trial is checked.
 constexpr Seconds kCostOfMessage{30e-6};
 constexpr Seconds kCostOfPacket{12e-6};
-constexpr Seconds kCostOfByte{0.8e-9};
+constexpr Seconds kCostOfByte{1e-9};
 constexpr Seconds kCostOfBucket{30e-6};
 constexpr Seconds kCostOfUpdatingByte{0.15e-9};
 
@@ -24,7 +24,6 @@ constexpr double kUnshapedShareOfStep = 0.05;
 
 /// Any shorter, and the scheduler's delays would count.
 constexpr Seconds kShortestStep{0.25};
-constexpr Seconds kLongestBurst{0.004};
 
 constexpr double kSmallestPacket = 1000;
 constexpr double kLargestPacket = 65000;
@@ -67,7 +66,8 @@ Scale choose_scale(const proto::Experiment& experiment, const Demand& demand, un
   if (!is_scalable(experiment) || demand.step() == Seconds(0)) return {};
   const proto::Links& links = experiment.links();
   const auto scale_at = [&](double shrink) {
-    const double slowdown = std::max(least_slowdown(demand, shrink, cores), kShortestStep / demand.step());
+    const double slowdown =
+        std::max(least_slowdown(demand, shrink, cores), kShortestStep / (demand.step() - demand.idle));
     return Scale{shrink, links.slowdown() > 0 ? links.slowdown() : slowdown};
   };
   if (links.shrink() > 0) return scale_at(links.shrink());
@@ -84,10 +84,9 @@ Scale choose_scale(const proto::Experiment& experiment, const Demand& demand, un
 
 Shaping shaping_of(const proto::Links& links, const Demand& demand, const Scale& scale) {
   const double factor = scale.shrink * scale.slowdown;
-  const Seconds burst = std::min(burst_of(demand) * scale.slowdown, kLongestBurst);
-  const double packet = demand.slowest_rate == 0 ? kLargestPacket : demand.slowest_rate / factor * burst.count() / 2;
+  const Seconds burst = burst_of(demand) * scale.slowdown;
   return {links.link_rate() / factor, links.host_link_rate() / factor, burst,
-          static_cast<int>(std::clamp(packet, kSmallestPacket, kLargestPacket))};
+          static_cast<int>(std::clamp(packet_bytes(demand, scale.shrink), kSmallestPacket, kLargestPacket))};
 }
 
 double memory_of_model(const Demand& demand, const Scale& scale) {

@@ -16,7 +16,7 @@ Stalls::Stalls() {
 }
 
 void Stalls::watch(const std::stop_token& stop, int core, std::vector<Stall>& stalls) {
-  constexpr std::chrono::milliseconds kNap{1};
+  constexpr std::chrono::milliseconds kNap{2};
   constexpr std::chrono::milliseconds kHarmless{1};  // about what a link's burst makes up for
   cpu_set_t only;
   CPU_ZERO(&only);

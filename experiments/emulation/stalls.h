@@ -8,7 +8,7 @@
 namespace lockstep {
 
 /// Notes when this machine was too busy, or too robbed by its hypervisor, to wake a thread on time. A thread on each of
-/// a few cores does nothing but sleep for a millisecond and look at the clock.
+/// a few cores does nothing but nap and look at the clock.
 class Stalls {
  public:
   Stalls();

@@ -136,7 +136,7 @@ TEST_CASE("where namespaces are forbidden it says what to change") {
 
 TEST_CASE("reproduce keeps its two systems apart, and report redraws it") {
   SKIP_WITHOUT_NAMESPACES();
-  Lockstep run("reproduce singa --quick --workers 2 --steps 1 --shrink 256 --slowdown 0.1 --out run");
+  Lockstep run("reproduce singa --quick --workers 2 --steps 1 --shrink 256 --slowdown 1 --out run");
   REQUIRE(run.wait() == 0);
   const std::vector<CsvRow> bars = read_csv(run.path("run/published.csv"));
   REQUIRE(bars.size() == 2);
