@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/rank/catalogue.h"
+#include "experiments/report/wording.h"
 
 namespace lockstep {
 namespace {
@@ -82,7 +83,8 @@ void Progress::ended(const proto::TrialResult& result) {
   for (const proto::StepRecord& step : result.ranks(0).steps() | std::views::drop(experiment.warmup())) {
     seconds += step.end_s() - step.start_s();
   }
-  spdlog::info("{}: {:.4g} ms a step{}", title(result.trial()), 1e3 * seconds / experiment.steps(), time_left(0));
+  spdlog::info("{}: {} ms a step{}", title(result.trial()), format_figure(1e3 * seconds / experiment.steps()),
+               time_left(0));
 }
 
 void Progress::erase_line() {

@@ -68,7 +68,9 @@ void add_traffic(Demand& demand, const proto::Experiment& experiment, const prot
   limit(survey.traffic().busiest_rank_bytes(), links.host_link_rate());
 
   const auto transport = arm.settings.values.find("transport");
-  if (transport == arm.settings.values.end() || transport->second != "tcp") demand.message_cost = 2.5;
+  const bool plain = transport != arm.settings.values.end() && transport->second == "tcp";
+  // A library's threads cost more, and so do the cold caches of many processes.
+  demand.message_cost = plain ? std::min(1 + demand.ranks / 80.0, 2.5) : 2.5 + demand.ranks / 256.0;
 }
 
 void add_replay(Demand& demand, const proto::Replay& replay, const proto::Trial& trial, const Arm& arm) {

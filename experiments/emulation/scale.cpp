@@ -65,21 +65,22 @@ bool is_fine_grained(const Demand& demand, double shrink) {
 Scale choose_scale(const proto::Experiment& experiment, const Demand& demand, unsigned cores) {
   if (!is_scalable(experiment) || demand.step() == Seconds(0)) return {};
   const proto::Links& links = experiment.links();
-  const auto scale_at = [&](double shrink) {
-    const double slowdown =
-        std::max(least_slowdown(demand, shrink, cores), kShortestStep / (demand.step() - demand.idle));
-    return Scale{shrink, links.slowdown() > 0 ? links.slowdown() : slowdown};
+  const auto slowdown_at = [&](double shrink) {
+    return std::max(
+        {least_slowdown(demand, shrink, cores), kShortestStep / (demand.step() - demand.idle), links.slowdown()});
   };
-  if (links.shrink() > 0) return scale_at(links.shrink());
+  double most = 1;
+  while (most < kMostShrink && is_fine_grained(demand, 2 * most)) most *= 2;
 
-  // A larger model is truer, so it shrinks only while that is needed or makes it clearly quicker.
-  Scale scale = scale_at(1);
-  for (double shrink = 2; shrink <= kMostShrink && is_fine_grained(demand, shrink); shrink *= 2) {
-    const bool needed =
-        memory_of_model(demand, scale) > kMostMemory || least_slowdown(demand, scale.shrink, cores) > scale.slowdown;
-    if (needed || scale_at(shrink).slowdown < 0.9 * scale.slowdown) scale = scale_at(shrink);
+  // A larger model is truer to its links, so it shrinks only until it is nearly as quick as can be. With no traffic,
+  // size only adds processor time.
+  double shrink = demand.all.bytes > 0 ? 1 : most;
+  while (shrink < most &&
+         (slowdown_at(shrink) > 1.15 * slowdown_at(most) || memory_of_model(demand, {shrink}) > kMostMemory)) {
+    shrink *= 2;
   }
-  return scale;
+  if (links.shrink() > 0) shrink = links.shrink();
+  return {shrink, links.slowdown() > 0 ? links.slowdown() : slowdown_at(shrink)};
 }
 
 Shaping shaping_of(const proto::Links& links, const Demand& demand, const Scale& scale) {

@@ -87,7 +87,8 @@ std::string describe_scale(const proto::Results& results) {
     return least == most ? least : least + " to " + most;
   };
   return fmt::format(
-      "As scale models, the trials moved one byte in {} and took {} times as long; that hides the hosts' own "
+      "As scale models, the trials moved one byte in {} and their time ran {} times as slowly; that hides the hosts' "
+      "own "
       "copying and summing, and the links add no latency.",
       span(shrinks, 4), span(slowdowns, 3));
 }
