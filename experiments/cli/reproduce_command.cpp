@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include <spdlog/spdlog.h>
 
 #include "common/base/error.h"
@@ -56,6 +58,9 @@ bool run_reproduce(const Options& options) {
   const ResultsFolder folder(options.path("--out", fresh_results_path("singa")), options.has("--overwrite"));
   std::optional<ResultsFolder> race_folder;
   if (race) race_folder.emplace(folder.path() + "/fair-race", options.has("--overwrite"));
+  if (std::error_code absent; !race && std::filesystem::exists(folder.path() + "/fair-race", absent)) {
+    spdlog::warn("{}/fair-race is from an earlier run, and --quick leaves it as it is", folder.path());
+  }
 
   const int parts = whole.reproduction().experiments_size() + (race ? 1 : 0);
   bool complete = true;

@@ -133,7 +133,7 @@ std::vector<CommandUsage> command_usages() {
        OptionList{
            {"Trials", "--quick", "", "one repeat up to 32 workers, and no fair race"},
            {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... 128]"},
-           {"Trials", "--steps", "N", "timed steps in a trial [2]"},
+           {"Trials", "--steps", "N", "timed steps in a trial [1]"},
            {"Trials", "--repeats", "N", "trials of each arm at each count [2]"},
        } + scale_options() +
            run_options(),

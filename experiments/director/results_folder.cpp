@@ -49,6 +49,7 @@ ResultsFolder::ResultsFolder(std::string path, bool overwrite) : path_(std::move
   if (!overwrite && worth_keeping(path_)) {
     throw InputError(in_quotes(path_) + " already holds results: choose another --out, or give --overwrite");
   }
+  if (overwrite) fs::remove(path_ + "/published.csv", error);  // which other experiments would leave standing
 }
 
 void ResultsFolder::write(const proto::Results& results) const {

@@ -70,7 +70,7 @@ void add_traffic(Demand& demand, const proto::Experiment& experiment, const prot
   const auto transport = arm.settings.values.find("transport");
   const bool plain = transport != arm.settings.values.end() && transport->second == "tcp";
   // A library's threads cost more, and so do the cold caches of many processes.
-  demand.message_cost = plain ? std::min(1 + demand.ranks / 80.0, 2.5) : 2.5 + demand.ranks / 256.0;
+  demand.message_cost = plain ? std::min(1 + demand.ranks / 80.0, 2.5) : 2.5 + demand.ranks / 128.0;
 }
 
 void add_replay(Demand& demand, const proto::Replay& replay, const proto::Trial& trial, const Arm& arm) {
@@ -78,6 +78,7 @@ void add_replay(Demand& demand, const proto::Replay& replay, const proto::Trial&
   const std::vector<Bucket> buckets = plan_buckets(profile, arm.settings.bytes("bucket"));
   demand.buckets = static_cast<double>(buckets.size());
   demand.compute = compute_time(profile, trial.batch());
+  demand.compute += demand.compute * replay.straggler().extra_fraction() + Seconds(replay.straggler().extra_s());
   if (replay.jitter() > 0 || replay.has_straggler()) return;  // then workers are idle at different times
   const Bucket& first_out = arm.settings.overlap() ? buckets.front() : buckets.back();
   const Seconds silence = demand.compute * profile.gradients(first_out.ready_after_node).ready_ms() /

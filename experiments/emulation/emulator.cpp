@@ -31,8 +31,7 @@ void shrink_sizes(proto::Arm& stored, const Arm& arm, double shrink) {
 proto::Experiment model_of(proto::Experiment experiment, const proto::Trial& shrunk, const Arm& arm,
                            const Demand& demand, const Scale& scale) {
   shrink_sizes(*std::ranges::find(*experiment.mutable_arms(), shrunk.arm(), &proto::Arm::name), arm, scale.shrink);
-  experiment.set_timeout_s(experiment.timeout_s() +
-                           4 * demand.on_links.count() * scale.slowdown);  // slow is not stalled
+  experiment.set_timeout_s(experiment.timeout_s() + 4 * demand.step().count() * scale.slowdown);  // slow is not stalled
   if (!experiment.has_replay()) return experiment;
   proto::Replay& replay = *experiment.mutable_replay();
   *replay.mutable_profile() = rescaled(replay.profile(), shrunk.gradient_bytes() / sizeof(float), scale.slowdown);
@@ -122,7 +121,10 @@ Outcome Emulator::operator()(const proto::Experiment& experiment, const proto::T
   std::vector<std::string> discarded;
   while (true) {
     auto [outcome, lag] = attempt(experiment, trial, arm, tick, demand, scale, cores_);
-    if (!lag.complaint || !may_slow_down || std::ssize(discarded) + 1 == kMostAttempts) {
+    // A second chance must not hide a backend that goes wrong under load.
+    const bool wrong = std::ranges::any_of(
+        outcome.reports, [](const proto::Report& report) { return report.record().wrong_elements() > 0; });
+    if (!lag.complaint || wrong || !may_slow_down || std::ssize(discarded) + 1 == kMostAttempts) {
       outcome.emulation->mutable_discarded()->Add(discarded.begin(), discarded.end());
       if (lag.complaint) outcome.warnings.emplace_back("emulation-lagged");
       if (!is_fine_grained(demand, scale.shrink)) outcome.warnings.emplace_back("emulation-coarse");
@@ -131,7 +133,7 @@ Outcome Emulator::operator()(const proto::Experiment& experiment, const proto::T
     spdlog::info("{} at {}: {}; running it again more slowly", printable(trial.arm()),
                  counted(trial.workers(), "worker"), *lag.complaint);
     discarded.push_back(*lag.complaint);
-    scale.slowdown *= 2;
+    scale.slowdown *= lag.overloaded ? 2 * lag.load : 2;
     if (lag.overloaded) learnt = scale.slowdown;
   }
 }
@@ -143,6 +145,9 @@ void require_emulable(const proto::Experiment& experiment, const proto::Trial& t
         fmt::format("arm {} cannot run over emulated links, which bind only the IP sockets of ranks that "
                     "lockstep starts; on a real cluster, give --no-emulate",
                     in_quotes(arm.name)));
+  }
+  if (trial.dedicated_servers() > 0 && experiment.links().link_rate() == 0) {
+    throw InputError(who + " has servers on hosts of their own; give the --link to them");
   }
   const Demand demand = demand_of(experiment, trial, arm);
   if (demand.all.bytes == 0) return;

@@ -64,8 +64,8 @@ std::string explain_refusal(int error) {
                                          "apparmor=unconfined. On Ubuntu 24.04, set the sysctl "
                                          "kernel.apparmor_restrict_unprivileged_userns=0, and on older Debian "
                                          "kernel.unprivileged_userns_clone=1";
-  return fmt::format("{}. {}; or give --no-emulate",
-                     with_cause("emulated links need user namespaces, and this system refuses them", error), remedy);
+  return fmt::format("{}. {}", with_cause("emulated links need user namespaces, and this system refuses them", error),
+                     remedy);
 }
 
 }  // namespace
@@ -87,11 +87,14 @@ Namespaces::Namespaces(int count, const std::vector<Setting>& settings)
 
 int Namespaces::create(const std::vector<Setting>& settings, const std::string& user_map,
                        const std::string& group_map) const noexcept {
-  if (unshare(CLONE_NEWUSER) != 0 || !write_to(AT_FDCWD, "/proc/self/setgroups", "deny") ||
-      !write_to(AT_FDCWD, "/proc/self/uid_map", user_map) || !write_to(AT_FDCWD, "/proc/self/gid_map", group_map) ||
-      !open_as(user_, "/proc/self/ns/user")) {
+  // Root needs no user namespace, and in one would lose its access to other users' files.
+  const bool privileged = unshare(CLONE_NEWNET) == 0;
+  if (!privileged &&
+      (unshare(CLONE_NEWUSER) != 0 || !write_to(AT_FDCWD, "/proc/self/setgroups", "deny") ||
+       !write_to(AT_FDCWD, "/proc/self/uid_map", user_map) || !write_to(AT_FDCWD, "/proc/self/gid_map", group_map))) {
     return errno;
   }
+  if (!open_as(user_, "/proc/self/ns/user")) return errno;
   for (const Descriptor& network : networks_) {
     if (unshare(CLONE_NEWNET) != 0 || !open_as(network, "/proc/self/ns/net")) return errno;
     if (&network == networks_.data() && !open_as(counters_, "/proc/self/net/dev")) return errno;
@@ -102,7 +105,8 @@ int Namespaces::create(const std::vector<Setting>& settings, const std::string& 
 }
 
 void Namespaces::admit_child(int space) const noexcept {
-  if (setns(user_.get(), CLONE_NEWUSER) != 0 || fcntl(descriptor(space), F_SETFD, 0) != 0) _exit(126);
+  const bool inside = setns(user_.get(), CLONE_NEWUSER) == 0 || errno == EINVAL;  // which says that we already are
+  if (!inside || fcntl(descriptor(space), F_SETFD, 0) != 0) _exit(126);
 }
 
 void Namespaces::run(const std::vector<Batch>& batches) const {

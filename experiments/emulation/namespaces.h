@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// Empty network namespaces in a user namespace of our own, where we are root whoever we are outside. We stay outside,
-/// and they have no names: only our descriptors and the processes in them keep them alive, so none can be left behind.
+/// Empty network namespaces; unless we are root, within a user namespace where we are. We stay outside, and they have
+/// no names: only our descriptors and the processes in them keep them alive, so none can be left behind.
 class Namespaces {
  public:
   /// A kernel setting, as a path below /proc/sys/net. One that the kernel lacks is passed over.

@@ -22,8 +22,7 @@ std::string mac_of(Rank rank) { return fmt::format("02:00:00:00:{:02x}:{:02x}", 
 
 /// TCP's own clocks and windows do not follow the scale. So nothing is dropped, and it never holds back or resends.
 std::vector<Namespaces::Setting> kernel_settings() {
-  return {{"ipv4/tcp_congestion_control", "reno"},
-          {"ipv4/tcp_slow_start_after_idle", "0"},
+  return {{"ipv4/tcp_slow_start_after_idle", "0"},
           {"ipv4/tcp_early_retrans", "0"},
           {"ipv4/tcp_recovery", "0"},
           {"ipv4/tcp_reordering", "300"},
@@ -48,7 +47,7 @@ std::string configure_rank(Rank rank, int ranks) {
       "link set lo up\n"
       "address add {}/16 dev eth0 noprefixroute\n"
       "link set eth0 up\n"
-      "route add 10.77.0.0/16 dev eth0 initcwnd 10000 initrwnd 10000 rto_min 20s\n",
+      "route add 10.77.0.0/16 dev eth0 initcwnd 10000 initrwnd 10000 rto_min 20s congctl reno\n",
       address_of(rank));
   // Linux's table of learnt neighbours is shared by all namespaces, and overflows at about 32 of them.
   for (Rank peer = 0; peer < ranks; ++peer) {

@@ -18,7 +18,7 @@ constexpr Seconds kCostOfUpdatingByte{0.15e-9};
 /// The exchange may take this share of the processor while it runs, or else so little of the step that it cannot
 /// matter.
 constexpr double kShareOfExchange = 0.5;
-constexpr double kShareOfStep = 0.01;
+constexpr double kShareOfStep = 0.0025;
 /// Nothing paces unshaped traffic, so all its processor time may show in the step.
 constexpr double kUnshapedShareOfStep = 0.05;
 
@@ -76,7 +76,7 @@ Scale choose_scale(const proto::Experiment& experiment, const Demand& demand, un
   // size only adds processor time.
   double shrink = demand.all.bytes > 0 ? 1 : most;
   while (shrink < most &&
-         (slowdown_at(shrink) > 1.15 * slowdown_at(most) || memory_of_model(demand, {shrink}) > kMostMemory)) {
+         (slowdown_at(shrink) > 1.1 * slowdown_at(most) || memory_of_model(demand, {shrink}) > kMostMemory)) {
     shrink *= 2;
   }
   if (links.shrink() > 0) shrink = links.shrink();

@@ -40,9 +40,9 @@ proto::Reproduction singa_chart() {
   chart.set_title("Apache SINGA's ResNet-50 benchmark");
   stand_for(add_series(chart, "ring", "all-reduce"), "SINGA", kSinga);
   add_series(chart, "ps", "one server on GPU 0").set_one_server(true);
-  stand_for(
-      add_series(chart, "ps:servers=hosts,aggregate=host,relay=first,phases=serial", "sharded servers, per-host sums"),
-      "TensorFlow", kTensorFlow);
+  stand_for(add_series(chart, "ps:servers=hosts,aggregate=host,relay=first,phases=serial,segment=4MiB",
+                       "sharded servers, per-host sums"),
+            "TensorFlow", kTensorFlow);
   chart.add_notes(
       "ResNet-50 at batch 32 a GPU. The published points were read from the chart in apache/singa at 9f64fd085d. "
       "All-reduce replays SINGA's one K80 (45.5 images/s) and the servers TensorFlow's (51.3), so the two systems have "

@@ -36,7 +36,7 @@ void add_series(Summary& summary, const proto::Reproduction::Series& series, con
     if (row == nullptr) continue;
     summary.reproduction->published.push_back(
         {printable(series.system()), arm, point.workers(), point.images_per_s(), point.comm_cost_ms(),
-         row->figures ? std::optional(row->figures->images_per_s.value) : std::nullopt});
+         row->figures && !row->distorted() ? std::optional(row->figures->images_per_s.value) : std::nullopt});
   }
   const Summary::Row& largest = *summary.find(arm, summary.workers.back());
   if (series.one_server() && largest.figures && largest.workers > experiment.workers_per_host()) {
@@ -74,11 +74,14 @@ Statement state_agreement(const Summary& summary) {
   for (const Summary::Published& bar : reproduction.published) {
     if (bar.ours) errors.push_back(100 * std::abs(bar.error()));
   }
-  Statement statement{reproduction.title + ", " + summary.origin, "no published bar has been run"};
+  Statement statement{reproduction.title + ", " + summary.origin, "no published bar can be compared"};
   if (!errors.empty()) {
     statement.evidence = fmt::format("{} met within {:.1f}%, and {:.1f}% on average",
                                      counted(errors.size(), "published bar") + (errors.size() == 1 ? " is" : " are"),
                                      std::ranges::max(errors), mean(errors));
+  }
+  if (const std::size_t missing = reproduction.published.size() - errors.size(); missing > 0) {
+    statement.evidence += fmt::format("; {} failed, lagged or did not run", missing);
   }
   if (reproduction.one_server_limit) {
     statement.evidence +=

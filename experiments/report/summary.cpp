@@ -63,11 +63,9 @@ void add_cells(Summary& summary, std::vector<Cell> cells) {
     if (ratio.interval && summary.origin == "emulated") {
       ratio.interval = {ratio.interval->low / kEmulationError, ratio.interval->high * kEmulationError};
     }
-    const auto lagged = [](const Summary::Row& either) {
-      return either.warnings.contains("emulation-lagged") || either.warnings.contains("replay-lagged");
-    };
-    summary.pairs.push_back({row.arm, baseline->row.arm, row.workers, row.size, ratio,
-                             lagged(row) || lagged(baseline->row) ? Verdict::kNone : judge(ratio, row.workers)});
+    summary.pairs.push_back(
+        {row.arm, baseline->row.arm, row.workers, row.size, ratio,
+         row.distorted() || baseline->row.distorted() ? Verdict::kNone : judge(ratio, row.workers)});
   }
 }
 

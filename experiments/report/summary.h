@@ -57,6 +57,12 @@ struct Summary {
     std::string bytes_modelled_by;
     std::set<std::string> warnings;
     std::optional<Figures> figures;  // if the status is kOk
+
+    [[nodiscard]] bool lagged() const {
+      return warnings.contains("emulation-lagged") || warnings.contains("replay-lagged");
+    }
+    /// Whether its times may be those of this machine, not of the cluster, so that no finding may rest on them.
+    [[nodiscard]] bool distorted() const { return lagged() || warnings.contains("emulation-coarse"); }
   };
 
   /// One arm's speed over the first arm's, repeat by repeat.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include <fmt/core.h>
 
@@ -97,8 +98,9 @@ std::string state_place(const Summary& summary, std::uint32_t workers, Summary::
 /// Timing the exchange of a single arm is a question in itself.
 std::optional<Statement> state_lone_exchange(const Summary& summary) {
   if (summary.arms.size() != 1 || !summary.problems.empty()) return std::nullopt;
-  const auto row = std::find_if(summary.rows.rbegin(), summary.rows.rend(),
-                                [](const Summary::Row& each) { return each.figures && each.figures->busbw_gb_s; });
+  const auto row = std::find_if(summary.rows.rbegin(), summary.rows.rend(), [](const Summary::Row& each) {
+    return each.figures && each.figures->busbw_gb_s && !each.distorted();
+  });
   if (row == summary.rows.rend()) return std::nullopt;
   return Statement{fmt::format("{}{} takes {} ms", state_place(summary, row->workers, row->size), row->arm,
                                format_figure(row->figures->exchange_ms.value)),
@@ -108,6 +110,8 @@ std::optional<Statement> state_lone_exchange(const Summary& summary) {
 std::string_view why_no_verdict(const Summary& summary) {
   const auto any_row = [&](const auto& holds) { return std::ranges::any_of(summary.rows, holds); };
   if (!any_row([](const Summary::Row& row) { return row.trials > 0; })) return "no trial has run";
+  if (any_row(std::mem_fn(&Summary::Row::lagged))) return "the machine did not keep up";
+  if (any_row(std::mem_fn(&Summary::Row::distorted))) return "the messages were too small to emulate";
   if (summary.arms.size() < 2) return "it takes two arms to compare";
   if (summary.workers.back() == 1) return "one worker has nobody to exchange with; add a larger count to --workers";
   if (any_row(

@@ -101,6 +101,7 @@ TEST_CASE("what emulated links cannot bind or carry is refused before it starts"
   const auto [words, reason] = GENERATE(table<std::string, std::string>({
       {"exchange shm --host-link 10Gbit/s", "only the IP sockets"},
       {"exchange ring --link 1Gbit/s --workers-per-host 4 --workers 2", "give --host-link"},
+      {"exchange ps:placement=dedicated --host-link 10Gbit/s", "give the --link"},
       {"compare ring --engine onednn --workers 2 --link 10Tbit/s", "give --replay"},
   }));
   Lockstep run(words);
@@ -120,29 +121,38 @@ TEST_CASE("an emulation leaves nothing behind, even if it is killed") {
   CHECK_FALSE(run.left_ranks_behind());
 }
 
-TEST_CASE("where namespaces are forbidden it says what to change") {
+TEST_CASE("it needs no privileges, and where namespaces are forbidden it says what to change") {
   SKIP_WITHOUT_NAMESPACES();
   const ScratchFolder folder;
+  const auto status_under = [&](const std::string& wrapper) {
+    const std::string command = fmt::format(
+        "{} '{}' exchange ring --workers 2 --bytes 4MB --link 1Gbit/s --out '{}' {} >'{}' 2>&1", wrapper,
+        build_path("bin/lockstep"), folder / "run", "--warmup 0 --steps 1 --repeats 1 --slowdown 1", folder / "log");
+    const int status = std::system(command.c_str());
+    return WEXITSTATUS(status);
+  };
+  if (std::system("unshare -Ur unshare -Ur true") != 0) SKIP("user namespaces cannot be nested here");
   // The limit is that of a user namespace made for this test.
-  const std::string command = fmt::format(
-      "unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_user_namespaces && exec \"$0\" exchange --link 1Gbit/s --out "
-      "\"$1\"' '{}' '{}' 2>'{}'",
-      build_path("bin/lockstep"), folder / "run", folder / "log");
-  const int status = std::system(command.c_str());
-  CHECK(WEXITSTATUS(status) == 2);
-  CHECK_THAT(read_file(folder / "log", kMiB), ContainsSubstring("user.max_user_namespaces"));
+  CHECK(status_under(R"(unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"' sh)") == 2);
+  CHECK_THAT(read_file(folder / "log", kMiB), ContainsSubstring("user.max_net_namespaces"));
   CHECK_FALSE(std::filesystem::exists(folder / "run"));
+  REQUIRE(status_under("unshare --map-user=1000 --map-group=1000") == 0);
+  CHECK(number(read_csv(folder / "run/results.csv").at(0), "exchange_ms") >= 0.98 * 32);
 }
 
 TEST_CASE("reproduce keeps its two systems apart, and report redraws it") {
   SKIP_WITHOUT_NAMESPACES();
-  Lockstep run("reproduce singa --quick --workers 2 --steps 1 --shrink 256 --slowdown 1 --out run");
+  Lockstep run("reproduce singa --quick --workers 2 --steps 1 --shrink 128 --slowdown 1 --out run");
   REQUIRE(run.wait() == 0);
   const std::vector<CsvRow> bars = read_csv(run.path("run/published.csv"));
   REQUIRE(bars.size() == 2);
   CHECK((bars[0].at("system") == "SINGA" && bars[0].at("published") == "88.6" && bars[1].at("system") == "TensorFlow"));
-  CHECK(bars[0].at("ours") == run.result("ring", 2).at("images_per_s"));
-  CHECK(number(bars[0], "error") == Approx(number(bars[0], "ours") / 88.6 - 1));
+  if (run.result("ring", 2).at("warnings").find("emulation-lagged") == std::string::npos) {
+    CHECK(bars[0].at("ours") == run.result("ring", 2).at("images_per_s"));
+    CHECK(number(bars[0], "error") == Approx(number(bars[0], "ours") / 88.6 - 1));
+  } else {
+    CHECK(bars[0].at("ours").empty());
+  }
   CHECK(number(run.result("ring", 2), "compute_ms") >= 703.3);
   const std::vector<CsvRow> pairs = read_csv(run.path("run/pairs.csv"));
   REQUIRE(pairs.size() == 1);
