@@ -121,10 +121,6 @@ std::string_view why_no_verdict(const Summary& summary) {
   if (any_row([](const Summary::Row& row) { return row.trials == 0 || row.warnings.contains("incomplete"); })) {
     return "too few of the planned trials have run";
   }
-  if (std::ranges::any_of(summary.pairs,
-                          [](const Summary::Pair& pair) { return pair.workers > 1 && pair.ratio.interval; })) {
-    return "the machine did not keep up";
-  }
   return "one repeat gives no interval; use --repeats 3 or more";
 }
 
