@@ -39,7 +39,7 @@ bool can_run_on(const Arm& arm, const Cluster& cluster) {
 }
 
 std::optional<std::string> judge_fault(const LaunchFailure& failure, const Drill& drill) {
-  const std::string message = failure.what();
+  std::string message = failure.what();
   if (drill.fault() == Drill::NONE) return message;
   if (!message.starts_with("rank 1 ")) return "the failure was not traced to rank 1: " + message;
   for (const Rank rank : failure.stayed) {
