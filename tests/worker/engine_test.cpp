@@ -14,6 +14,7 @@
 #include "tests/worker/replica.h"
 #include "worker/data/data_set.h"
 #include "worker/engine/memory_plan.h"
+#include "worker/engine/onednn/winograd.h"
 #include "worker/model/builder.h"
 #include "worker/model/models.h"
 
@@ -105,6 +106,28 @@ TEST_CASE("each operation of oneDNN matches the reference, with every instructio
     }
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST_CASE("Winograd's convolution matches the reference, with every instruction set") {
+  const auto check = [](Shape image, int filters, int pad, int batch, int threads) {
+    GraphBuilder g("winograd", {image.height, image.width, 2});
+    const int first = g.convolution("first", kInput, image.channels, {});
+    const int tested = g.convolution("tested", first, filters, {3, 3, 1, pad, pad});
+    const Graph graph = g.finish(g.linear("fc", tested, 3));
+    REQUIRE(onednn::suits_winograd(graph.nodes[tested], image, batch));
+    check_against_reference(graph, batch, threads, 2e-5);
+  };
+  Dice dice(1);
+  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (const int pad : {0, 1}) {
+      const Shape image{dice.roll(9, 13), dice.roll(9, 13), dice.roll(32, 41)};
+      CAPTURE(hwy::TargetName(target), pad, image.height, image.width, image.channels);
+      check(image, dice.roll(32, 41), pad, 6, 1 + 2 * pad);
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  check({5, 5, 32}, 32, 1, 131, 2);  // more tiles than one run holds
 }
 
 TEST_CASE("oneDNN matches the reference on tangled graphs") {

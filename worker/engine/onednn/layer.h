@@ -68,8 +68,10 @@ struct LossTerminals {
 };
 
 std::unique_ptr<Layer> make_convolution(const Site& site);
+/// The same result, faster, where suits_winograd() says so.
+std::unique_ptr<Layer> make_winograd(const Site& site);
 std::unique_ptr<Layer> make_linear(const Site& site);
-/// Follows either of those with the node's bias and ReLU, if it has them.
+/// Follows any of those with the node's bias and ReLU, if it has them.
 std::unique_ptr<Layer> with_bias(const Site& site, std::unique_ptr<Layer> product);
 std::unique_ptr<Layer> make_batch_norm(const Site& site);
 std::unique_ptr<Layer> make_max_pool(const Site& site);

@@ -1,6 +1,4 @@
-#include <oneapi/dnnl/dnnl.h>
-
-#include "common/base/error.h"
+#include "worker/engine/onednn/gemm.h"
 #include "worker/engine/onednn/layer.h"
 
 namespace lockstep::onednn {
@@ -9,8 +7,7 @@ namespace {
 /// An NHWC sample and a KRSC filter are rows in the same order, so each pass is one product on the arenas themselves.
 class Linear final : public Layer {
  public:
-  explicit Linear(const Site& site)
-      : site_(site), in_(static_cast<dnnl_dim_t>(site.input_shape.size())), out_(site.node.shape.channels) {}
+  explicit Linear(const Site& site) : site_(site), in_(site.input_shape.size()), out_(site.node.shape.channels) {}
 
   void forward() override { multiply("NT", site_.batch, out_, in_, site_.input, site_.weight, site_.output); }
 
@@ -21,17 +18,9 @@ class Linear final : public Layer {
   }
 
  private:
-  /// c (m x n) = a (m x k) b (k x n), where a 'T' says that a factor is stored transposed.
-  static void multiply(const char* form, dnnl_dim_t m, dnnl_dim_t n, dnnl_dim_t k, const float* a, const float* b,
-                       float* c) {
-    const dnnl_status_t status =
-        dnnl_sgemm(form[0], form[1], m, n, k, 1, a, form[0] == 'T' ? m : k, b, form[1] == 'T' ? k : n, 0, c, n);
-    if (status != dnnl_success) throw RunError("oneDNN could not multiply matrices: status " + std::to_string(status));
-  }
-
   Site site_;
-  dnnl_dim_t in_;
-  dnnl_dim_t out_;
+  std::size_t in_;
+  std::size_t out_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "worker/engine/host_engine.h"
 #include "worker/engine/memory_plan.h"
 #include "worker/engine/onednn/layer.h"
+#include "worker/engine/onednn/winograd.h"
 
 namespace lockstep::onednn {
 namespace {
@@ -117,7 +118,8 @@ class OneDnnProgram final : public HostProgram {
     const Site site = site_of(index);
     switch (site.node.operation) {
       case Operation::convolution:
-        return with_bias(site, make_convolution(site));
+        return with_bias(site, suits_winograd(site.node, site.input_shape, site.batch) ? make_winograd(site)
+                                                                                       : make_convolution(site));
       case Operation::linear:
         return with_bias(site, make_linear(site));
       case Operation::batch_norm:
@@ -151,11 +153,15 @@ class OneDnnEngine final : public HostEngine {
     // The scratch area is known only once oneDNN has chosen its kernels: reordered filters, and partial sums of them.
     constexpr std::size_t kFilterCopies = 3;
     constexpr std::size_t kGeneratedCode = 32 * kMiB;
-    std::size_t largest = 0;
+    std::size_t scratch = 0;
     for (const Node& node : graph.nodes) {
-      if (node.operation == Operation::convolution) largest = std::max(largest, node.weight.count);
+      if (node.operation != Operation::convolution) continue;
+      const Shape& input = graph.input_shape(node);
+      scratch =
+          std::max(scratch, suits_winograd(node, input, batch) ? winograd_bytes(node, input)
+                                                               : kFilterCopies * node.weight.count * sizeof(float));
     }
-    return (plan_memory(graph, batch).pool_size + kFilterCopies * largest) * sizeof(float) + kGeneratedCode;
+    return plan_memory(graph, batch).pool_size * sizeof(float) + scratch + kGeneratedCode;
   }
 
   [[nodiscard]] std::map<std::string, std::string> library_versions() const override {
