@@ -130,6 +130,13 @@ TEST_CASE("Winograd's convolution matches the reference, with every instruction 
   check({5, 5, 32}, 32, 1, 131, 2);  // more tiles than one run holds
 }
 
+TEST_CASE("a large filter gradient matches the reference however the threads divide it") {
+  GraphBuilder g("wide", {3, 3, 211});
+  const Graph graph =
+      g.finish(g.global_average_pool("pool", g.convolution("tested", kInput, 263, Window::centred(3, 2))));
+  for (const int threads : {3, 4}) check_against_reference(graph, 2, threads);  // by filters; by filters and rows
+}
+
 TEST_CASE("oneDNN matches the reference on tangled graphs") {
   for (std::uint64_t seed = 0; seed < 100; ++seed) {
     Dice dice(seed);

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "worker/engine/onednn/compat.h"
-#include "worker/engine/onednn/layer.h"
+#include "worker/engine/onednn/filter_gradient.h"
 
 namespace lockstep::onednn {
 namespace {
@@ -18,11 +18,12 @@ Layout activations(int batch, const Shape& shape) {
   return floats({batch, shape.channels, shape.height, shape.width}, Tag::nhwc);
 }
 
-/// Each pass wants the filters in a blocked layout of its own. They change every step, so they are reordered into the
-/// scratch area just before use, where they are still in cache for the pass; no copy is kept.
+/// oneDNN makes the output and the input's gradient, and for each wants the filters in a blocked layout. They change
+/// every step, so they are reordered into the scratch area just before use, where they are still in cache for the pass;
+/// no copy is kept.
 class Convolution final : public Layer {
  public:
-  explicit Convolution(const Site& site) {
+  explicit Convolution(const Site& site) : filter_gradient_(site) {
     attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     const Window& window = site.node.window;
     const int channels = site.node.shape.channels;
@@ -43,15 +44,6 @@ class Convolution final : public Layer {
     add(forward_, forward,
         {{DNNL_ARG_SRC, at(x, site.input)}, {DNNL_ARG_WEIGHTS, filters}, {DNNL_ARG_DST, at(y, site.output)}});
 
-    const auto for_weights = describe<dnnl::convolution_backward_weights>(
-        engine_, attributes_, std::tuple(kDirect, x, chosen, y, strides, padding, padding), forward);
-    filters = blocked(for_weights.diff_weights_desc());
-    add(backward_, for_weights,
-        {{DNNL_ARG_SRC, at(x, site.input_in_backward)},
-         {DNNL_ARG_DIFF_DST, at(y, site.output_gradient)},
-         {DNNL_ARG_DIFF_WEIGHTS, filters}});
-    reorder(backward_, filters, at(krsc, site.weight_gradient));
-
     if (site.input_gradient == nullptr) return;
     const auto for_input = describe<dnnl::convolution_backward_data>(
         engine_, attributes_, std::tuple(kDirect, x, chosen, y, strides, padding, padding), forward);
@@ -64,10 +56,16 @@ class Convolution final : public Layer {
   }
 
   void forward() override { run(forward_); }
-  void backward() override { run(backward_); }
+  void backward() override {
+    filter_gradient_.compute(scratch_);
+    run(backward_);
+  }
 
-  [[nodiscard]] std::size_t scratch_bytes() const override { return room_for(filters_) + room_for(scratchpads_); }
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    return std::max(filter_gradient_.scratch_bytes(), room_for(filters_) + room_for(scratchpads_));
+  }
   void use_scratch(std::byte* scratch) override {
+    scratch_ = scratch;
     for (const dnnl::memory& memory : filters_) memory.set_data_handle(scratch);
     for (const dnnl::memory& memory : scratchpads_) memory.set_data_handle(scratch + room_for(filters_));
   }
@@ -102,6 +100,8 @@ class Convolution final : public Layer {
     stream_.wait();
   }
 
+  FilterGradient filter_gradient_;
+  std::byte* scratch_ = nullptr;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
   dnnl::primitive_attr attributes_;

@@ -1,7 +1,10 @@
 #include "worker/engine/onednn/kernels.h"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "worker/engine/onednn/kernels.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "common/device/lanes-inl.h"
@@ -12,6 +15,7 @@ namespace lockstep::HWY_NAMESPACE {
 using onednn::kernels::Bias;
 using onednn::kernels::Normalisation;
 using onednn::kernels::NormalisedGradient;
+using onednn::kernels::VectorPairs;
 
 /// Calls `body(tag, index, channel)` over whole rows.
 template <class Body>
@@ -99,6 +103,55 @@ void add_weighted(const float* x, float weight, std::size_t count, float* sum) {
                              HWY_ATTR { add_to(sum + i, d, hn::Mul(hn::LoadU(d, x + i), hn::Set(d, weight))); });
 }
 
+// Twelve sums hide the latency of two multiply-add units, and leave three of AVX2's registers for the factors.
+constexpr std::size_t kTileRows = 6;
+using TileTag = hn::CappedTag<float, onednn::kernels::kOverread / 2>;
+
+/// The tile of add_outer_products() that starts at (i, j): six rows by two vectors.
+HWY_INLINE void add_tile(const VectorPairs& of, std::size_t i, std::size_t j, float* sums) {
+  const TileTag d;
+  const std::size_t lanes = hn::Lanes(d);
+  auto a0 = hn::Zero(d), a1 = a0, a2 = a0, a3 = a0, a4 = a0, a5 = a0;  // NOLINT(readability-isolate-declaration)
+  auto b0 = a0, b1 = a0, b2 = a0, b3 = a0, b4 = a0, b5 = a0;           // NOLINT(readability-isolate-declaration)
+  const auto each_row = [&](const auto& use) HWY_ATTR {
+    use(0, a0, b0), use(1, a1, b1), use(2, a2, b2), use(3, a3, b3), use(4, a4, b4), use(5, a5, b5);
+  };
+  const std::size_t rows = std::min(kTileRows, of.left_size - i);
+  const std::size_t columns = std::min(2 * lanes, of.right_size - j);
+  float* corner = sums + i * of.right_size + j;
+  for (std::size_t row = 0; row < rows; ++row) hwy::Prefetch(corner + row * of.right_size + columns - 1);
+  for (std::size_t start = 0; start < of.depth * of.stride; start += of.stride) {
+    hwy::Prefetch(of.right + start + j + 8 * of.stride);
+    const auto first = hn::LoadU(d, of.right + start + j);
+    const auto second = hn::LoadU(d, of.right + start + j + lanes);
+    each_row([&](int row, auto& a, auto& b) HWY_ATTR {
+      const auto factor = hn::Set(d, of.left[start + i + row]);
+      a = hn::MulAdd(factor, first, a);
+      b = hn::MulAdd(factor, second, b);
+    });
+  }
+  HWY_ALIGN float tile[kTileRows][onednn::kernels::kOverread];
+  each_row([&](int row, auto& a, auto& b) HWY_ATTR {
+    hn::Store(a, d, tile[row]);
+    hn::Store(b, d, tile[row] + lanes);
+  });
+  for (std::size_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](auto part, std::size_t c) HWY_ATTR {
+      add_to(corner + row * of.right_size + c, part, hn::LoadU(part, tile[row] + c));
+    });
+  }
+}
+
+HWY_FLATTEN void add_outer_products(VectorPairs of, float* sums) {
+  constexpr std::size_t kColumnsInCache = 256;
+  for (std::size_t first = 0; first < of.right_size; first += kColumnsInCache) {
+    const std::size_t end = std::min(first + kColumnsInCache, of.right_size);
+    for (std::size_t i = 0; i < of.left_size; i += kTileRows) {
+      for (std::size_t j = first; j < end; j += 2 * hn::Lanes(TileTag())) add_tile(of, i, j, sums);
+    }
+  }
+}
+
 void keep_larger(const float* x, float tap, std::size_t count, float* best, float* winner) {
   for_each_vector(count, [=](auto d, std::size_t i) HWY_ATTR {
     const auto rival = hn::LoadU(d, x + i);
@@ -128,6 +181,7 @@ HWY_EXPORT(input_gradient);
 HWY_EXPORT(add_bias);
 HWY_EXPORT(sum_bias_gradients);
 HWY_EXPORT(add_weighted);
+HWY_EXPORT(add_outer_products);
 HWY_EXPORT(keep_larger);
 HWY_EXPORT(add_to_winner);
 
@@ -158,6 +212,10 @@ void onednn::kernels::sum_bias_gradients(const Bias& of, Range rows, float* dy, 
 
 void onednn::kernels::add_weighted(const float* x, float weight, std::size_t count, float* sum) {
   HWY_DYNAMIC_DISPATCH(add_weighted)(x, weight, count, sum);
+}
+
+void onednn::kernels::add_outer_products(const VectorPairs& pairs, float* sums) {
+  HWY_DYNAMIC_DISPATCH(add_outer_products)(pairs, sums);
 }
 
 void onednn::kernels::keep_larger(const float* x, float tap, std::size_t count, float* best, float* winner) {

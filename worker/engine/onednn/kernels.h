@@ -55,6 +55,22 @@ void sum_bias_gradients(const Bias& of, Range rows, float* dy, float* sums);
 
 void add_weighted(const float* x, float weight, std::size_t count, float* sum);
 
+/// `depth` pairs of vectors, each pair `stride` after the last.
+struct VectorPairs {
+  const float* left;
+  std::size_t left_size;
+  const float* right;
+  std::size_t right_size;
+  std::size_t depth;
+  std::size_t stride;
+};
+
+/// So many floats after each of those vectors must be readable.
+inline constexpr std::size_t kOverread = 32;
+
+/// sums[i * right_size + j] += left[i] * right[j], for each pair.
+void add_outer_products(const VectorPairs& pairs, float* sums);
+
 /// Where `x` beats `best` or is NaN, it takes its place and `winner` becomes `tap`.
 void keep_larger(const float* x, float tap, std::size_t count, float* best, float* winner);
 

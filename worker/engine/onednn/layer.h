@@ -80,6 +80,9 @@ std::unique_ptr<Layer> make_concatenation(const Site& site, std::vector<Branch> 
 std::unique_ptr<Layer> make_dropout(const Site& site, const std::uint64_t& noise_key);
 std::unique_ptr<Layer> make_loss(const Site& site, LossTerminals terminals);
 
+/// At least so many floats, as an odd number of cache lines. Rows so far apart spread over all sets of a cache.
+inline std::size_t odd_lines(std::size_t floats) { return ((floats + 15) / 16 | 1) * 16; }
+
 /// Calls `body(part, range)` for each of `threads` parts of `count` items, in parallel. The parts do not depend on how
 /// many threads OpenMP grants, and so neither does any result.
 template <class Body>

@@ -21,8 +21,7 @@ struct Planes {
   std::size_t rows;
   std::size_t channels;
 
-  /// An odd number of cache lines, lest the same element of every plane fall into one set of the cache.
-  [[nodiscard]] std::size_t stride() const { return ((rows * channels + 15) / 16 | 1) * 16; }
+  [[nodiscard]] std::size_t stride() const { return odd_lines(rows * channels); }
   [[nodiscard]] std::size_t size() const { return kPoints * stride(); }
   [[nodiscard]] float* plane(std::size_t point) const { return data + point * stride(); }
 
