@@ -39,12 +39,14 @@ def same_distribution(a: torch.Tensor, b: torch.Tensor) -> bool:
 def write_unsettled_weights(name: str, path: Path) -> None:
     """With filters that carry a signal through every layer, and running statistics that are not the identity's."""
     model = build(name, CLASSES)
-    for module in model.modules():
+    for key, module in model.named_modules():
         if isinstance(module, torch.nn.Conv2d | torch.nn.Linear):
             torch.nn.init.kaiming_normal_(module.weight)
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = None
-            torch.nn.init.uniform_(module.weight, 0.1, 0.5)
+            # Weak branches and ReLUs that cut less, lest depth magnify rounding beyond comparison.
+            torch.nn.init.constant_(module.weight, 0.1 if key.endswith("bn3") else 1)
+            torch.nn.init.uniform_(module.bias, 0, 1)
     with torch.no_grad():
         model(images_for(name))
     save_file(model.state_dict(), path)
