@@ -142,7 +142,7 @@ def main() -> None:
     parser.add_argument("--cores", type=positive, default=len(os.sched_getaffinity(0)), help="threads over all workers")
     parser.add_argument("--steps", type=positive, default=2, help="timed steps a run")
     parser.add_argument("--warmup", type=positive, default=1, help="untimed steps before those")
-    parser.add_argument("--repeats", type=positive, default=2, help="runs of each side")
+    parser.add_argument("--repeats", type=positive, default=1, help="runs of each side")
     parser.add_argument("--as-pytorch", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.as_pytorch:
