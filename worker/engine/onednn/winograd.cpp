@@ -10,7 +10,13 @@
 namespace lockstep::onednn {
 namespace {
 
-using namespace winograd;
+using winograd::kFilter;
+using winograd::kPatch;
+using winograd::kPoints;
+using winograd::kTile;
+using winograd::Square;
+using winograd::Transform;
+using winograd::transform;
 
 /// In tiles. Shorter runs make for slower products, and longer ones leave the cache.
 constexpr std::size_t kLongestRun = 512;
