@@ -65,7 +65,7 @@ void require_replayable(const proto::Profile& profile) {
   double latest_ms = 0;
   for (int number = 1; const proto::Profile::Gradient& gradient : profile.gradients()) {
     const std::string name = gradient.name().empty() ? std::to_string(number) : in_quotes(gradient.name());
-    if (!(gradient.ready_ms() > 0 && gradient.ready_ms() <= kLongestStepMs)) {
+    if (std::isnan(gradient.ready_ms()) || gradient.ready_ms() <= 0 || gradient.ready_ms() > kLongestStepMs) {
       throw InputError(fmt::format("gradient {} needs a ready_ms above 0 and within an hour", name));
     }
     if (gradient.ready_ms() < latest_ms) {

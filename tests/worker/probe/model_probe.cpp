@@ -9,7 +9,7 @@
 #include "worker/model/models.h"
 
 int main(int argc, char** argv) try {
-  using namespace lockstep;
+  using namespace lockstep;  // NOLINT(google-build-using-namespace)
   if (argc != 3) throw std::invalid_argument("usage: model_probe MODEL FOLDER");
   const auto path = [&](const char* name) { return std::string(argv[2]) + "/" + name + ".safetensors"; };
   const Graph graph = build_model(argv[1], default_image_size(argv[1]), 1000);
