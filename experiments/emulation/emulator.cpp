@@ -91,7 +91,7 @@ Attempt attempt(const proto::Experiment& experiment, proto::Trial trial, const A
   spdlog::debug("scale: 1/{:.4g} of the bytes, {:.3g} times slower, packets of {} B", scale.shrink, scale.slowdown,
                 shaping.packet_bytes);
   const Network network(cluster_of(experiment, static_cast<int>(trial.workers())), demand.ranks, shaping);
-  Stalls stalls;
+  Stalls stalls(std::max(Seconds(1e-3), shaping.burst / 2));
   Outcome outcome = launch_trial(model_of(experiment, trial, arm, demand, scale), trial, arm, tick, network.places());
   stalls.stop();
 

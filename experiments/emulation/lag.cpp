@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-constexpr double kMostLoad = 0.7;
+constexpr double kMostLoad = 0.8;
 constexpr double kMostLostOfExchange = 0.02;
 /// An exchange that is shorter than this share of its step is judged as if it were that long.
 constexpr double kLeastShareOfStep = 0.03;
@@ -66,7 +66,7 @@ Lag measure_lag(const proto::Experiment& experiment, const Outcome& outcome, Sec
   const bool only_exchange_runs = is_scalable(experiment) || experiment.compute().threads() == 1;
 
   Lag lag{.lost_fraction = lost_s / step_s};
-  if (only_exchange_runs) {
+  if (only_exchange_runs && counters.bytes > 0) {
     lag.load = std::max(all_busy_s / cores, most_busy_s) / std::max(mean(flights), kLeastShareOfStep * step_s);
   }
   lag.overloaded = lag.load > kMostLoad;

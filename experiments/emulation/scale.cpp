@@ -17,7 +17,7 @@ constexpr Seconds kCostOfUpdatingByte{0.15e-9};
 
 /// The exchange may take this share of the processor while it runs, or else so little of the step that it cannot
 /// matter.
-constexpr double kShareOfExchange = 0.5;
+constexpr double kShareOfExchange = 0.47;
 constexpr double kShareOfStep = 0.0025;
 /// Nothing paces unshaped traffic, so all its processor time may show in the step.
 constexpr double kUnshapedShareOfStep = 0.05;

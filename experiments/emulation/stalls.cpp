@@ -4,26 +4,25 @@
 
 namespace lockstep {
 
-Stalls::Stalls() {
+Stalls::Stalls(Seconds harmless) {
   constexpr std::size_t kMostCores = 8;
   cpu_set_t usable;
   CPU_ZERO(&usable);
   sched_getaffinity(0, sizeof usable, &usable);
   by_core_.resize(kMostCores);
   for (int core = 0; core < CPU_SETSIZE && watchers_.size() < kMostCores; ++core) {
-    if (CPU_ISSET(core, &usable)) watchers_.emplace_back(watch, core, std::ref(by_core_[watchers_.size()]));
+    if (CPU_ISSET(core, &usable)) watchers_.emplace_back(watch, core, harmless, std::ref(by_core_[watchers_.size()]));
   }
 }
 
-void Stalls::watch(const std::stop_token& stop, int core, std::vector<Stall>& stalls) {
+void Stalls::watch(const std::stop_token& stop, int core, Seconds harmless, std::vector<Stall>& stalls) {
   constexpr std::chrono::milliseconds kNap{2};
-  constexpr std::chrono::milliseconds kHarmless{1};  // about what a link's burst makes up for
   cpu_set_t only;
   CPU_ZERO(&only);
   CPU_SET(core, &only);
   sched_setaffinity(0, sizeof only, &only);
   while (!stop.stop_requested()) {
-    const TimePoint latest = Clock::now() + kNap + kHarmless;
+    const TimePoint latest = deadline_in(kNap + harmless);
     std::this_thread::sleep_for(kNap);
     if (const TimePoint now = Clock::now(); now > latest) stalls.push_back({latest, now});
   }

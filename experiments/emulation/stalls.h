@@ -11,7 +11,8 @@ namespace lockstep {
 /// a few cores does nothing but nap and look at the clock.
 class Stalls {
  public:
-  Stalls();
+  /// A delay up to `harmless` does not count, since a link's burst makes up for it.
+  explicit Stalls(Seconds harmless);
 
   void stop();
   /// How much of that time the worst core stood still. Only after stop().
@@ -23,7 +24,7 @@ class Stalls {
     TimePoint to;
   };
 
-  static void watch(const std::stop_token& stop, int core, std::vector<Stall>& stalls);
+  static void watch(const std::stop_token& stop, int core, Seconds harmless, std::vector<Stall>& stalls);
 
   std::vector<std::vector<Stall>> by_core_;
   std::vector<std::jthread> watchers_;
