@@ -52,7 +52,7 @@ class Executor final : public Protocol {
         unfinished_slabs_(context.buckets.size()),
         staging_(context.device, plan(context), (most_under_way_ + 1) * chunks()),
         codec_(context.settings.wire(), staging_.pool()),
-        optimizer_(context.device, context.rule, arenas_.weights.size(), context.deadline()),
+        optimizer_(context.device, context.rule, arenas_.weights.size(), arenas_.carried, context.deadline()),
         download_(context.device.make_stream()),
         upload_(context.device.make_stream()) {}
 
@@ -177,8 +177,8 @@ class Executor final : public Protocol {
     const std::span<float> sum = strand.range.of(arenas_.gradients);
     staging_.to_device(*upload_, sum, std::exchange(strand.values, {}));
     strand.next_action = 0;
-    optimizer_.apply(*upload_, strand.range.of(arenas_.weights), sum, codec_.scale_after(workers_),
-                     strand.range.offset);
+    optimizer_.apply(*upload_, step_, {strand.range.offset, strand.range.offset}, strand.range.of(arenas_.weights), sum,
+                     codec_.scale_after(workers_));
     if (--slabs_[slab].unfinished_chunks > 0) return;
     port_.after(*upload_, [this, &bucket = *slabs_[slab].bucket] {
       --under_way_;

@@ -49,6 +49,7 @@ class Node final : public Protocol {
 
   void begin(Step step, const Bucket& bucket) override {
     step_ = step;
+    has_begun_ = true;
     unfinished_[bucket.index] = 1;
     const auto [first, last] = std::ranges::equal_range(duties_, bucket.index, {}, &Duty::bucket);
     for (const Duty& duty : std::span(first, last)) {
@@ -97,7 +98,7 @@ class Node final : public Protocol {
 
   const Duty& checked_duty(Rank from, const Tag& tag, std::size_t bytes) const {
     if (tag.piece >= duties_.size() || bytes != codec_.payload_bytes(duties_[tag.piece].range.count) ||
-        (tag.step != step_ && tag.step != step_ + 1)) {
+        (has_begun_ && tag.step != step_ && tag.step != step_ + 1)) {
       throw RunError(fmt::format("rank {} sent a segment that is not in the shard map", from));
     }
     return duties_[tag.piece];
@@ -106,7 +107,7 @@ class Node final : public Protocol {
   void sum(const Duty& duty) {
     if (!server_.add_what_is_due(duty, *inbound_)) return;
     if (duty.serves) {
-      port_.after(*inbound_, [this, &duty, weights = server_.update(duty, *inbound_)] { serve(duty, weights); });
+      port_.after(*inbound_, [this, &duty, weights = server_.update(step_, duty, *inbound_)] { serve(duty, weights); });
     } else if (duty.children.empty()) {
       client_.offer(duty);
     } else {
@@ -181,6 +182,7 @@ class Node final : public Protocol {
   bool is_worker_;
   std::vector<Duty> duties_;
   Step step_ = 0;
+  bool has_begun_ = false;               ///< a resumed run starts at any step
   std::vector<std::size_t> unfinished_;  ///< by bucket
   std::vector<std::vector<Reply>> held_replies_;
 

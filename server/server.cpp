@@ -13,9 +13,9 @@ Server::Server(const ExchangeContext& context, const std::vector<Duty>& duties, 
       staging_(staging),
       codec_(codec),
       shard_elements_(plan(duties)),
-      optimizer_(context.device, context.rule, shard_elements_, context.deadline()) {
+      optimizer_(context.device, context.rule, shard_elements_, arenas_.carried, context.deadline()) {
   if (!codec.narrows() || !is_worker_ || context.rule.kind == UpdateRule::Kind::mean) return;
-  master_ = context.device.allocate<float>(shard_elements_);
+  master_ = arenas_.carried.emplace_back(context.device.allocate<float>(shard_elements_));
   const auto stream = context.device.make_stream();
   for (const Duty& duty : duties) {
     if (!duty.serves) continue;
@@ -62,10 +62,11 @@ bool Server::add_what_is_due(const Duty& duty, Stream& stream) {
   return true;
 }
 
-std::span<float> Server::update(const Duty& duty, Stream& stream) {
+std::span<float> Server::update(Step step, const Duty& duty, Stream& stream) {
   const std::size_t offset = sums_[duty.index].shard_offset;
   const auto weights = master_.empty() ? duty.range.of(arenas_.weights) : Range{offset, duty.range.count}.of(master_);
-  optimizer_.apply(stream, weights, duty.range.of(arenas_.gradients), codec_.scale_after(workers_), offset);
+  optimizer_.apply(stream, step, {duty.range.offset, offset}, weights, duty.range.of(arenas_.gradients),
+                   codec_.scale_after(workers_));
   return weights;
 }
 

@@ -20,7 +20,7 @@ class Server {
   bool add_what_is_due(const Duty& duty, Stream& stream);
 
   /// Queues the optimizer's step on a complete sum, and says where the new fp32 weights will be.
-  std::span<float> update(const Duty& duty, Stream& stream);
+  std::span<float> update(Step step, const Duty& duty, Stream& stream);
 
  private:
   struct Sum {

@@ -19,11 +19,13 @@ class Event {
 };
 
 /// PyTorch's SGD: g = gradient_scale * gradient + weight_decay * w; v = momentum * v + g; w -= lr * v.
+/// With Nesterov's momentum, w -= lr * (g + momentum * v).
 struct SgdStep {
   float lr;
   float momentum;
   float weight_decay;
   float gradient_scale;
+  bool nesterov = false;
 };
 
 /// A queue of work on a device. Calls may return before the work is done: only events order it against other streams

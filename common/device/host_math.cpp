@@ -41,7 +41,8 @@ void sgd(SgdStep step, float* weights, float* velocity, const float* gradient, s
     const auto g = hn::Add(mean, hn::Mul(w, hn::Set(d, step.weight_decay)));
     const auto v = hn::Add(hn::Mul(hn::LoadU(d, velocity + i), hn::Set(d, step.momentum)), g);
     hn::StoreU(v, d, velocity + i);
-    hn::StoreU(hn::Sub(w, hn::Mul(v, hn::Set(d, step.lr))), d, weights + i);
+    const auto direction = step.nesterov ? hn::Add(g, hn::Mul(v, hn::Set(d, step.momentum))) : v;
+    hn::StoreU(hn::Sub(w, hn::Mul(direction, hn::Set(d, step.lr))), d, weights + i);
   });
 }
 

@@ -30,6 +30,7 @@ class Exchange {
 struct Arenas {
   Buffer<float> weights;  ///< initialised, alike on every rank, before the Exchange is made
   Buffer<float> gradients;
+  CarriedState carried;  ///< the backend adds to it while it is being made, as an Optimizer does by itself
 
   /// For a backend that needs gradients in memory of its own. Only while it is being made.
   void supply_gradients(const Buffer<float>& memory) {

@@ -23,7 +23,7 @@ class ReducerExchange final : public Exchange {
         reducer_(std::move(reducer)),
         scale_(reducer_->averages() ? 1 : 1.0F / context.cluster.workers),
         landings_(context),
-        optimizer_(context.device, context.rule, arenas_.weights.size(), context.deadline()) {
+        optimizer_(context.device, context.rule, arenas_.weights.size(), arenas_.carried, context.deadline()) {
     if (!reducer_->works_on_device() && !context.device.shares_host_memory()) {
       staging_.emplace(context.device, std::min(kStagedElements, arenas_.weights.size()), 2);
     }
@@ -35,9 +35,9 @@ class ReducerExchange final : public Exchange {
 
   ~ReducerExchange() override { stop_reducer(); }
 
-  void submit(Step /*step*/, const Bucket& bucket, const Event& ready) override {
+  void submit(Step step, const Bucket& bucket, const Event& ready) override {
     const std::lock_guard lock(mutex_);
-    queue_.push_back({bucket, &ready});
+    queue_.push_back({step, bucket, &ready});
     submitted_.notify_one();
   }
 
@@ -50,6 +50,7 @@ class ReducerExchange final : public Exchange {
 
  private:
   struct Submission {
+    Step step;
     Bucket bucket;
     const Event* ready;
   };
@@ -86,7 +87,8 @@ class ReducerExchange final : public Exchange {
     for (const Range piece : cut_evenly(range, staging_ ? kStagedElements : range.count)) sum(piece);
     stream_->record(*summed_);
     updates_->wait(*summed_);
-    optimizer_.apply(*updates_, range.of(arenas_.weights), range.of(arenas_.gradients), scale_, range.offset);
+    optimizer_.apply(*updates_, submission.step, {range.offset, range.offset}, range.of(arenas_.weights),
+                     range.of(arenas_.gradients), scale_);
     updates_->notify([this, bucket = submission.bucket] {
       if (!stopped_) landings_.land(bucket);
     });

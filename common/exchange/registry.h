@@ -42,7 +42,7 @@ class Registry {
 bool is_plugin_path(const std::string& name);
 
 /// Changes whenever a plug-in must be rebuilt.
-inline constexpr std::uint32_t kPluginVersion = 1;
+inline constexpr std::uint32_t kPluginVersion = 2;
 
 /// What a plug-in exports as `lockstep_plugin`. The version is read before anything else is.
 struct Plugin {

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "common/device/device.h"
+#include "common/exchange/bucket.h"
+#include "common/optimizer/rate_schedule.h"
 
 namespace lockstep {
 
@@ -14,16 +19,31 @@ struct UpdateRule {
   float lr = 0;
   float momentum = 0;
   float weight_decay = 0;
+  bool nesterov = false;
+  std::optional<RateSchedule> schedule;  ///< in place of `lr`
+  std::vector<Range> undecayed;          ///< stretches of the arena that get no weight decay, ascending
+
+  [[nodiscard]] float lr_at(Step step) const { return schedule ? static_cast<float>(schedule->at(step)) : lr; }
 };
+
+/// Device memory that a backend carries from one step to the next, besides the weights. Checkpoints store it, and put
+/// it back between the making of the backend and its first step.
+using CarriedState = std::vector<Buffer<float>>;
 
 /// A rule with its state. A server and every all-reduce worker run this same one.
 class Optimizer {
  public:
-  Optimizer(Device& device, const UpdateRule& rule, std::size_t elements, Deadline deadline);
+  /// Which elements an update is for.
+  struct Place {
+    std::size_t in_arena = 0;
+    std::size_t in_state = 0;  ///< among this optimizer's own
+  };
 
-  /// `scale` times `sum` is the mean gradient. `state_offset` says which of this optimizer's elements these are.
-  void apply(Stream& stream, std::span<float> weights, std::span<const float> sum, float scale,
-             std::size_t state_offset);
+  /// Adds its state to `carried`.
+  Optimizer(Device& device, UpdateRule rule, std::size_t elements, CarriedState& carried, Deadline deadline);
+
+  /// `scale` times `sum` is the mean gradient.
+  void apply(Stream& stream, Step step, Place place, std::span<float> weights, std::span<const float> sum, float scale);
 
  private:
   UpdateRule rule_;

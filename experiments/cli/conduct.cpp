@@ -64,11 +64,12 @@ proto::Results plan_experiment(const Options& options, Registry& registry, const
   return results;
 }
 
-bool conduct(proto::Results& results, Registry& registry, const std::function<void(const proto::Results&)>& keep) try {
+bool conduct(proto::Results& results, Registry& registry, const std::function<void(const proto::Results&)>& keep,
+             const std::string& folder) try {
   const TrialRunner launch = [](const auto&... trial) { return launch_trial(trial...); };
   tune(results, registry, launch);
   direct(results, registry, results.experiment().links().emulated() ? Emulator(results.machine().cores()) : launch,
-         keep);
+         keep, folder);
   return true;
 } catch (const Interrupted& interrupted) {
   spdlog::error("{} after {} of {}", interrupted.what(), results.trials_size(), counted(results.plan_size(), "trial"));

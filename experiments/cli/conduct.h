@@ -11,8 +11,10 @@ namespace lockstep {
 /// Results with everything but the trials. Throws an InputError. `save` is as for plan_trials().
 proto::Results plan_experiment(const Options& options, Registry& registry, const std::string& save = "");
 
-/// Runs the planned trials, and calls `keep` after each. False if it was interrupted.
-bool conduct(proto::Results& results, Registry& registry, const std::function<void(const proto::Results&)>& keep);
+/// Runs the planned trials, and calls `keep` after each. False if it was interrupted. `folder` is as for
+/// direct().
+bool conduct(proto::Results& results, Registry& registry, const std::function<void(const proto::Results&)>& keep,
+             const std::string& folder = "");
 
 /// Whether every planned trial ran and was right.
 bool is_complete(const proto::Results& results);

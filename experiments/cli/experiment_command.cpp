@@ -11,6 +11,7 @@
 #include "experiments/cli/conduct.h"
 #include "experiments/director/preflight.h"
 #include "experiments/director/results_folder.h"
+#include "experiments/director/resumption.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/report/table.h"
 #include "worker/engine/engines.h"
@@ -53,20 +54,40 @@ void warn_of_idle_gpus(const Options& options, const proto::Experiment& experime
   }
 }
 
+/// With nothing to resume it starts afresh, so that a job script can always give the option.
+bool resumes(const Options& options) {
+  if (!options.has("--resume")) return false;
+  if (!options.has("--out")) throw InputError("--resume needs the --out of the run that it continues");
+  if (options.has("--overwrite")) throw InputError("give --resume or --overwrite, not both");
+  std::error_code error;
+  return fs::exists(options.path("--out") + "/results.json", error);
+}
+
+void announce(const proto::Results& results, const std::string& data) {
+  const proto::Experiment& experiment = results.experiment();
+  spdlog::info("{} of {}; {}", counted(results.plan_size(), "trial"),
+               experiment.epochs() > 0 ? counted(experiment.epochs(), "epoch")
+                                       : counted(experiment.warmup() + experiment.steps(), "step"),
+               data);
+  if (!results.resumed_at().empty()) spdlog::info("resuming, with {} kept", counted(results.trials_size(), "trial"));
+}
+
 }  // namespace
 
 bool run_experiment(const Options& options) {
+  const bool resuming = resumes(options);
   Registry registry = standard_registry();
   proto::Results results = plan_experiment(options, registry, save_path(options));
   warn_of_idle_gpus(options, results.experiment());
   const std::string data = preflight(results, registry);
   const std::string out = options.path("--out", fresh_results_path(options.command));
   check_save_path(save_path(options), out, results);
-  const ResultsFolder folder(out, options.has("--overwrite"));
-  spdlog::info("{} of {} steps; {}", counted(results.plan_size(), "trial"),
-               results.experiment().warmup() + results.experiment().steps(), data);
+  const ResultsFolder folder = resuming ? ResultsFolder::reopen(out) : ResultsFolder(out, options.has("--overwrite"));
+  if (resuming) results = resume(results, out);
+  announce(results, data);
+  if (results.trials_size() == results.plan_size()) folder.write(results);  // a kill may have come between its files
 
-  conduct(results, registry, [&](const proto::Results& so_far) { folder.write(so_far); });
+  conduct(results, registry, [&](const proto::Results& so_far) { folder.write(so_far); }, out);
   if (results.trials().empty()) return false;
 
   fmt::print("{}", format_report(summarize(results)));
@@ -76,7 +97,8 @@ bool run_experiment(const Options& options) {
     spdlog::info("weights: {} (from {} at {})", result.trial().save(), result.trial().arm(),
                  counted(result.trial().workers(), "worker"));
   }
-  spdlog::info("chart: {}/chart.svg, beside results.json, results.csv and pairs.csv", folder.path());
+  spdlog::info("chart: {}/chart.svg, beside results.json, results.csv{} and pairs.csv", folder.path(),
+               is_train(results.experiment()) ? ", epochs.csv" : "");
   return is_complete(results);
 }
 

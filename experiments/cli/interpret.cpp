@@ -10,6 +10,7 @@
 #include "common/exchange/arm.h"
 #include "experiments/cli/cluster_options.h"
 #include "experiments/cli/replay_options.h"
+#include "experiments/cli/training_options.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
 #include "worker/engine/engines.h"
@@ -22,7 +23,6 @@ constexpr std::size_t kMostArms = 16;
 constexpr std::size_t kMostSizes = 64;
 constexpr std::uint32_t kMostThreads = 1024;
 constexpr std::uint32_t kLargestBatch = 1 << 20;
-constexpr std::uint32_t kMostSteps = 1'000'000;
 constexpr std::uint32_t kMostRepeats = 1000;
 
 void read_arms(const Options& options, Registry& registry, proto::Experiment& experiment) {
@@ -83,10 +83,8 @@ void read_work(const Options& options, proto::Experiment& experiment) {
   proto::Work& work = *experiment.mutable_work();
   work.set_model(options.word("--model", "resnet50"));
   work.set_image_size(options.count("--image-size", default_image_size(work.model()), 1, kMaxImageSize));
-  work.set_classes(options.count("--classes", 1000, 2, kMaxClasses));
-  const bool synthetic = options.word("--data", "synthetic") == "synthetic";
-  work.set_data(synthetic ? "synthetic" : options.path("--data"));
   work.set_weights(options.path("--weights"));
+  read_data(options, experiment);
   if (!options.has("--global-batch")) {
     work.set_batch(options.count("--batch", 32, 1, kLargestBatch));
     return;
@@ -155,24 +153,17 @@ void read_threads(const Options& options, std::uint32_t cores, proto::Experiment
   experiment.mutable_compute()->set_threads(options.count("--threads", fallback, 1, kMostThreads));
 }
 
-void read_optimizer(const Options& options, proto::Sgd& sgd) {
-  sgd.set_lr(parse_number("--lr", options.text("--lr", "0.01"), 0, 1e30));
-  sgd.set_momentum(parse_number("--momentum", options.text("--momentum", "0.9"), 0, 1));
-  sgd.set_weight_decay(parse_number("--weight-decay", options.text("--weight-decay", "0.0001"), 0, 1e3));
-  if (sgd.lr() == 0) throw InputError("--lr must be above 0, or no update could be checked");
-}
-
 void read_steps(const Options& options, proto::Experiment& experiment) {
   const bool training = options.command == "train";
-  if (training && !options.has("--steps")) throw InputError("train needs --steps, such as --steps 100");
   // A GPU's steps are short, and its clocks take a moment to settle.
   const auto [usual_warmup, usual_steps] = is_on_gpus(experiment)    ? std::pair(20U, 100U)
                                            : is_exchange(experiment) ? std::pair(2U, 10U)
                                                                      : std::pair(1U, 5U);
-  const std::uint32_t steps = options.count("--steps", usual_steps, 1, kMostSteps);
+  const std::uint32_t steps =
+      training ? read_course(options, experiment) : options.count("--steps", usual_steps, 1, kMostSteps);
   const std::uint32_t most_warmup = training ? steps - 1 : kMostSteps;
   experiment.set_warmup(options.count("--warmup", std::min(usual_warmup, most_warmup), 0, most_warmup));
-  experiment.set_steps(training ? steps - experiment.warmup() : steps);
+  if (experiment.epochs() == 0) experiment.set_steps(training ? steps - experiment.warmup() : steps);
   experiment.set_repeats(options.count("--repeats", training ? 1 : 3, 1, kMostRepeats));
 }
 

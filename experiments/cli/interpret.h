@@ -7,6 +7,7 @@
 namespace lockstep {
 
 inline constexpr std::uint32_t kMostWorkers = 256;
+inline constexpr std::uint32_t kMostSteps = 1'000'000;
 
 proto::Machine describe_machine();
 

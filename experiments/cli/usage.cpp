@@ -21,7 +21,7 @@ OptionList model_options() {
   return {
       {"Work", "--model", "NAME", join(model_names(), ", ") + " [resnet50]"},
       {"Work", "--image-size", "N", "pixels a side [the model's own: 224, or 299 or 28]"},
-      {"Work", "--classes", "N", "[1000]"},
+      {"Work", "--classes", "N", "[as many as the data has; for synthetic data 1000]"},
       {"Work", "--batch", "N", "images a worker [32]"},
       {"Compute", "--engine", "NAME",
        "auto, cudnn, " + join(engine_names(), ", ") + " [auto: cudnn if there are GPUs]"},
@@ -35,13 +35,29 @@ OptionList training_options() {
   return model_options() +
          OptionList{
              {"Work", "--global-batch", "N", "images over all workers, in place of --batch: strong scaling"},
-             {"Work", "--data", "PATH", "an IDX folder or file, or a safetensors file [synthetic]"},
+             {"Work", "--data", "PATH",
+              "image folders, binary CIFAR, IDX (such as Fashion-MNIST) or safetensors [synthetic]"},
+             {"Work", "--augment", "KIND",
+              "none, flip, or crop (and flip) [crop for image folders and CIFAR; else none]"},
              {"Optimizer", "--lr", "X", "learning rate [0.01]"},
              {"Optimizer", "--momentum", "X", "[0.9]"},
              {"Optimizer", "--weight-decay", "X", "[0.0001]"},
+             {"Optimizer", "--nesterov", "", "Nesterov's momentum"},
+             {"Optimizer", "--no-bn-decay", "", "no weight decay on batch norms' scales and biases"},
              {"Optimizer", "--weights", "FILE", "start from these (safetensors, torchvision's names)"},
              {"Optimizer", "--save", "FILE", "the first arm's final weights, at the most workers"},
          };
+}
+
+OptionList rate_options() {
+  return {
+      {"Rate", "--lr-scaling", "KIND", "none, or linear or sqrt in the global batch over the base batch [none]"},
+      {"Rate", "--lr-base-batch", "N", "the global batch at which a scaled rate is --lr [256]"},
+      {"Rate", "--lr-warmup", "EPOCHS", "over which the rate climbs from --lr to the scaled one [0]"},
+      {"Rate", "--lr-decay", "KIND", "none, step or cosine [none]"},
+      {"Rate", "--lr-decay-epochs", "LIST", "after which a step decay falls, such as 30,60,80"},
+      {"Rate", "--lr-decay-factor", "X", "by which it falls [0.1]"},
+  };
 }
 
 OptionList replay_options() {
@@ -75,6 +91,7 @@ OptionList trial_options(const OptionList& own) {
   return own +
          OptionList{
              {"Trials", "--config", "FILE", "these options and the arms, in TOML; the command line overrides it"},
+             {"Trials", "--resume", "", "go on with the run in --out; give its other options again"},
              {"Cluster", "--link", "RATE", "emulate this link between each host and the switch, such as 10Gbit/s"},
              {"Cluster", "--workers-per-host", "N", "[1 with --link; otherwise all on one]"},
              {"Cluster", "--host-link", "RATE", "emulate this link between each worker and its host [no limit]"},
@@ -118,17 +135,19 @@ std::vector<CommandUsage> command_usages() {
        "Examples:\n"
        "  lockstep exchange ps ring shm --workers 2,4,8\n"
        "  lockstep exchange ring halving tree --workers 4 --bytes 1KiB..256MiB"},
-      {"train", "Does it still learn?", "ARM", kArmsHelp,
-       training_options() +
+      {"train", "Does it still learn, and how soon does it reach an accuracy?", "ARM", kArmsHelp,
+       training_options() + rate_options() +
            trial_options({
                {"Trials", "--workers", "LIST", "worker counts [2]"},
-               {"Trials", "--steps", "N", "updates in all; required"},
-               {"Trials", "--warmup", "N", "how many of them are not timed [1; on GPUs 20; never all]"},
+               {"Trials", "--epochs", "N", "passes over the data, each followed by an evaluation"},
+               {"Trials", "--steps", "N", "updates in all, in place of --epochs"},
+               {"Trials", "--target-accuracy", "X", "report the time to this top-1 accuracy, such as 0.9 or 90%"},
+               {"Trials", "--warmup", "N", "first steps left out of the throughput [1; on GPUs 20; never all]"},
                {"Trials", "--repeats", "N", "trials of each arm at each count [1]"},
            }),
        "Example:\n"
-       "  lockstep train ring --model resnet18 --image-size 32 --classes 10 --steps 100 \\\n"
-       "      --data /usr/share/datasets/fashion-mnist --save trained.safetensors"},
+       "  lockstep train ps ring --model lenet5 --data /usr/share/datasets/fashion-mnist --epochs 5 \\\n"
+       "      --workers 1,4 --lr-scaling linear --lr-base-batch 32 --lr-warmup 1 --target-accuracy 88%"},
       {"reproduce", "Does the published chart hold?", "CHART", "singa",
        OptionList{
            {"Trials", "--quick", "", "one repeat up to 32 workers, and no fair race"},

@@ -16,7 +16,8 @@ struct Expectation {
 
 constexpr double kUnitRoundoff32 = 0x1p-24;
 
-/// The first step's result for one element, from a sum in double precision. Momentum has no part in a first step.
+/// The first step's result for one element, from a sum in double precision. Its velocity is its gradient, so
+/// momentum has a part in it only under Nesterov's rule.
 Expectation expect(std::span<const proto::Report> workers, int bucket, int element, const UpdateRule& rule, Wire wire) {
   const auto n = static_cast<double>(workers.size());
   double mean = 0;
@@ -28,9 +29,14 @@ Expectation expect(std::span<const proto::Report> workers, int bucket, int eleme
   const double underflow = wire == Wire::fp16 ? 0x1p-24 : 0x1p-126;
   const double sum_error = sum_tolerance(wire, static_cast<int>(workers.size())) * magnitude + n * underflow;
   const double weight = workers[0].samples(bucket).weights_before(element);
-  const double decay = rule.weight_decay * weight;
-  const double value = weight - rule.lr * (mean + decay);
-  const double step_error = rule.lr * (sum_error + 4 * kUnitRoundoff32 * (magnitude + std::abs(decay)));
+  const std::size_t index = workers[0].samples(bucket).index(element);
+  const bool spared =
+      std::ranges::any_of(rule.undecayed, [&](Range range) { return range.offset <= index && index < range.end(); });
+  const double decay = spared ? 0 : rule.weight_decay * weight;
+  const double rate = rule.lr_at(0) * (rule.nesterov ? 1.0 + rule.momentum : 1.0);
+  const double value = weight - rate * (mean + decay);
+  const double step_error =
+      rate * (sum_error + (rule.nesterov ? 6 : 4) * kUnitRoundoff32 * (magnitude + std::abs(decay)));
   return {value, step_error + 2 * kUnitRoundoff32 * std::abs(value)};
 }
 
@@ -68,17 +74,6 @@ std::optional<std::string> check_elements(std::span<const proto::Report> workers
   return std::nullopt;
 }
 
-std::optional<std::string> check_losses(std::span<const proto::Report> workers) {
-  for (int step = 0; step < workers[0].record().steps_size(); ++step) {
-    for (const proto::Report& worker : workers) {
-      if (std::isfinite(worker.record().steps(step).loss())) continue;
-      return fmt::format("the loss is not finite on rank {} at step {}; a lower --lr may help", worker.record().rank(),
-                         step);
-    }
-  }
-  return std::nullopt;
-}
-
 std::optional<std::string> check_replicas(std::span<const proto::Report> workers) {
   for (const proto::Report& worker : workers) {
     if (worker.record().weights_hash() == workers[0].record().weights_hash()) continue;
@@ -90,10 +85,9 @@ std::optional<std::string> check_replicas(std::span<const proto::Report> workers
 }  // namespace
 
 std::optional<std::string> find_fault(std::span<const proto::Report> workers, const Arm& arm, const UpdateRule& rule) {
-  if (!arm.backend.synchronises) return check_losses(workers);
+  if (!arm.backend.synchronises) return std::nullopt;
   if (auto fault = check_elements(workers)) return fault;
   if (auto fault = check_update(workers, rule, arm.settings.wire())) return fault;
-  if (auto fault = check_losses(workers)) return fault;
   return check_replicas(workers);
 }
 

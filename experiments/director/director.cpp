@@ -7,8 +7,12 @@
 #include "experiments/director/interruption.h"
 #include "experiments/director/judge.h"
 #include "experiments/director/progress.h"
+#include "experiments/director/resumption.h"
+#include "experiments/job/control.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
+#include "experiments/rank/checkpoints.h"
+#include "experiments/report/consistency.h"
 
 namespace lockstep {
 namespace {
@@ -47,39 +51,66 @@ struct UnjudgedWeights {
   }
 };
 
+/// Ranks, and the emulator before them, see only the steps of the trial at hand.
+proto::Experiment with_steps_of(const proto::Trial& trial, proto::Experiment experiment) {
+  experiment.set_steps(steps_of(experiment, trial) - experiment.warmup());
+  return experiment;
+}
+
+void run_and_judge(proto::TrialResult& result, const proto::Trial& ordered, const proto::Results& results,
+                   const Arm& arm, const TrialRunner& run_trial, Progress& progress) {
+  const StealMeter steal;
+  const UnjudgedWeights weights{ordered};
+  try {
+    const Outcome outcome =
+        run_trial(with_steps_of(ordered, results.experiment()), ordered, arm, [&](const proto::Position& slowest) {
+          Interruption::check();
+          progress.update(ordered, slowest);
+        });
+    judge(result, outcome, arm, results);
+    if (ordered.epochs_done() > 0) result.add_warnings("resumed");
+    if (result.status() == proto::TrialResult::OK) weights.accept();
+  } catch (const WrongResult& wrong) {
+    result.set_status(proto::TrialResult::WRONG);
+    result.set_message(printable(wrong.what()));
+  } catch (const RunError& error) {
+    Interruption::check();  // a signal to the whole job kills ranks too, and is not their fault
+    result.set_status(proto::TrialResult::FAILED);
+    result.set_message(printable(error.what()));
+  }
+  result.set_steal_fraction(steal.fraction());
+}
+
 }  // namespace
 
 void direct(proto::Results& results, Registry& registry, const TrialRunner& run_trial,
-            const std::function<void(const proto::Results&)>& keep) {
+            const std::function<void(const proto::Results&)>& keep, const std::string& folder) {
   const Interruption interruption;
   Progress progress(results);
   for (const proto::Trial& trial : results.plan()) {
     Interruption::check();
+    if (has_result(results, trial)) continue;
+    const Checkpoints checkpoints = Checkpoints::of_trial(folder, trial.index());
+    proto::Trial ordered = trial;
+    if (!folder.empty() && has_checkpoints(results.experiment(), trial)) {
+      if (results.trials().empty()) keep(results);  // a checkpoint is of use only beside its settings
+      ordered.set_checkpoints(checkpoints.folder());
+      ordered.set_epochs_done(checkpoints.latest());
+    }
+
     proto::TrialResult result;
     *result.mutable_trial() = trial;
     if (const auto reason = reason_to_skip(results, trial)) {
       result.set_status(proto::TrialResult::SKIPPED);
       result.set_message(*reason);
     } else {
-      const StealMeter steal;
-      const UnjudgedWeights weights{trial};
+      progress.begin(ordered);
       const Arm arm = resolve_arm(arm_named(results.experiment(), trial.arm()), registry);
-      try {
-        const Outcome outcome = run_trial(results.experiment(), trial, arm, [&](const proto::Position& slowest) {
-          Interruption::check();
-          progress.update(trial, slowest);
-        });
-        judge(result, outcome, arm, results);
-        if (result.status() == proto::TrialResult::OK) weights.accept();
-      } catch (const RunError& error) {
-        Interruption::check();  // a signal to the whole job kills ranks too, and is not their fault
-        result.set_status(proto::TrialResult::FAILED);
-        result.set_message(printable(error.what()));
-      }
-      result.set_steal_fraction(steal.fraction());
+      run_and_judge(result, ordered, results, arm, run_trial, progress);
     }
     *results.add_trials() = result;
     keep(results);
+    if (!ordered.checkpoints().empty() && is_finished(result)) checkpoints.remove();
     progress.ended(result);
   }
 }

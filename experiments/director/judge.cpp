@@ -6,6 +6,7 @@
 #include "common/schedule/traffic.h"
 #include "experiments/director/check.h"
 #include "experiments/rank/catalogue.h"
+#include "experiments/report/consistency.h"
 #include "worker/replay/profile.h"
 
 namespace lockstep {
@@ -19,7 +20,7 @@ std::uint64_t on_busiest_link(const Traffic& traffic, const proto::Experiment& e
 
 void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experiment& experiment) {
   const Cluster cluster = cluster_of(experiment, static_cast<int>(result.trial().workers()));
-  const double steps = experiment.warmup() + experiment.steps();
+  const auto steps = static_cast<double>(steps_of(experiment, result.trial()));
   Traffic counted(cluster, result.ranks_size());
   bool any_counted = false;
   for (const proto::RankRecord& rank : result.ranks()) {
@@ -68,6 +69,7 @@ void judge(proto::TrialResult& result, const Outcome& outcome, const Arm& arm, c
   const proto::Experiment& experiment = results.experiment();
   const proto::Trial& trial = result.trial();
   for (const proto::Report& report : outcome.reports) *result.add_ranks() = report.record();
+  *result.mutable_evaluations() = outcome.reports.front().evaluations();
   result.set_setup_s(result.ranks(0).steps(0).start_s());
   count_bytes(result, arm, experiment);
   for (const std::string& warning : outcome.warnings) result.add_warnings(warning);
@@ -77,7 +79,7 @@ void judge(proto::TrialResult& result, const Outcome& outcome, const Arm& arm, c
   const std::uint32_t threads = trial.workers() * experiment.compute().threads() + trial.dedicated_servers();
   if (threads > results.machine().cores() && !scale_model) result.add_warnings("oversubscribed");
   if (is_on_gpus(experiment) && shares_a_gpu(result)) result.add_warnings("shared-gpu");
-  const auto fault = find_fault(std::span(outcome.reports).first(trial.workers()), arm, rule_of(experiment));
+  const auto fault = find_fault(std::span(outcome.reports).first(trial.workers()), arm, rule_of(experiment, trial));
   result.set_status(fault ? proto::TrialResult::WRONG : proto::TrialResult::OK);
   result.set_message(fault.value_or(""));
 }

@@ -28,6 +28,9 @@ std::vector<proto::Trial> plan_block(const proto::Experiment& experiment, Regist
                                 workers);
     trial.set_batch(work.global_batch() > 0 ? work.global_batch() / workers : work.batch());
     trial.set_gradient_bytes(gradient_bytes);
+    if (!is_train(experiment)) continue;
+    trial.set_steps_per_epoch(work.training_samples() / (std::uint64_t{workers} * trial.batch()));
+    trial.set_peak_lr(rule_of(experiment, trial).schedule->peak());
   }
   return block;
 }

@@ -6,10 +6,12 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/director/gpu_preflight.h"
+#include "experiments/director/resumption.h"
 #include "experiments/emulation/emulator.h"
 #include "experiments/emulation/scale.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
+#include "experiments/report/consistency.h"
 #include "worker/data/loader.h"
 #include "worker/engine/engines.h"
 #include "worker/weights/state.h"
@@ -34,6 +36,18 @@ void require_descriptors(const proto::Trial& trial) {
     throw InputError(fmt::format("{} need {} open files a process, and the limit is {}; raise it with ulimit -n",
                                  counted(trial.workers(), "worker"), needed, limit));
   }
+}
+
+/// So that results.json stays within what read_results() takes.
+void require_storable(const proto::Results& planned) {
+  constexpr std::uint64_t kMostStepRecords = 5'000'000;
+  std::uint64_t records = 0;
+  for (const proto::Trial& trial : planned.plan()) records += trial.workers() * steps_of(planned.experiment(), trial);
+  if (records <= kMostStepRecords) return;
+  throw InputError(
+      fmt::format("the trials' workers would record {} steps, and the results hold at most {}; run fewer arms, worker "
+                  "counts or repeats at a time",
+                  records, kMostStepRecords));
 }
 
 /// Of all the trial's ranks, each with that many copies of the gradient.
@@ -63,18 +77,20 @@ std::string check_training(const proto::Experiment& experiment, const std::vecto
   const proto::Work& work = experiment.work();
   const Graph graph = graph_of(work);
   const auto engine = make_engine(experiment.compute().engine());
-  const auto data = open_data(work.data(), shape_of(work), experiment.seed());
+  const auto data = data_of(experiment);
   for (const proto::Trial& trial : trials) {
     const auto batch = static_cast<int>(trial.batch());
     require_trainable(graph, batch);
-    const auto input_bytes = static_cast<double>(Loader::memory_bytes(*data, shape_of(work), batch));
+    const int loaders = work.validation_samples() > 0 ? 2 : 1;
+    const auto input_bytes = loaders * static_cast<double>(Loader::memory_bytes(*data, shape_of(work), batch));
     const double worker_bytes =
         input_bytes + static_cast<double>(engine->memory_bytes(graph, batch) + data->memory_bytes());
-    // Weights, gradients and velocity, and a copy of the weights while they are loaded or saved.
-    require_memory(trial.workers() * worker_bytes + memory_of_ranks(trial, 4),
+    // Weights, gradients and velocity, and a copy of the weights while they are loaded or saved. Writing a checkpoint
+    // takes two copies of the weights and the velocity.
+    require_memory(trial.workers() * worker_bytes + memory_of_ranks(trial, has_checkpoints(experiment, trial) ? 7 : 4),
                    fmt::format("{} at batch {}", counted(trial.workers(), "worker"), batch),
                    "--batch, --image-size or --workers");
-    data->require_batches(std::size_t{trial.workers()} * trial.batch(), experiment.warmup() + experiment.steps());
+    data->require_batches(std::size_t{trial.workers()} * trial.batch(), steps_of(experiment, trial));
   }
   if (!work.weights().empty()) load_state(graph, work.weights());
   return data->describe();
@@ -84,6 +100,7 @@ std::string check_training(const proto::Experiment& experiment, const std::vecto
 
 std::string preflight(const proto::Results& planned, Registry& registry) {
   const proto::Experiment& experiment = planned.experiment();
+  require_storable(planned);
   const std::vector<proto::Trial> one_repeat(planned.plan().begin(),
                                              std::ranges::find(planned.plan(), 1U, &proto::Trial::repeat));
   for (const proto::Trial& trial : one_repeat) {

@@ -9,7 +9,9 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/director/resumption.h"
 #include "experiments/rank/catalogue.h"
+#include "experiments/report/consistency.h"
 #include "experiments/report/wording.h"
 
 namespace lockstep {
@@ -24,11 +26,17 @@ std::size_t terminal_width() {
 
 Progress::Progress(const proto::Results& planned)
     : planned_(planned), live_(isatty(STDERR_FILENO) != 0 && spdlog::get_level() == spdlog::level::info) {
-  for (const proto::Trial& trial : planned.plan()) work_left_ += work_of(trial);
+  for (const proto::Trial& trial : planned.plan()) {
+    if (!has_result(planned, trial)) work_left_ += work_of(trial);
+  }
+}
+
+double Progress::work_of(const proto::Trial& trial) const {
+  return work_of_step(trial) * static_cast<double>(steps_of(planned_.experiment(), trial));
 }
 
 /// Roughly in proportion to its duration.
-double Progress::work_of(const proto::Trial& trial) const {
+double Progress::work_of_step(const proto::Trial& trial) const {
   if (planned_.experiment().has_replay() || planned_.experiment().links().emulated()) return 16 + trial.workers();
   constexpr double kStartingAsBytes = 4 * kMiB;
   if (is_exchange(planned_.experiment()))
@@ -51,15 +59,29 @@ std::string Progress::time_left(double work_under_way) const {
   return fmt::format("; about {} left", format_duration(Seconds(std::ceil(estimate.count()))));
 }
 
+void Progress::begin(const proto::Trial& ordered) {
+  epochs_shown_ = ordered.epochs_done();
+  work_at_hand_ = work_of(ordered) - work_of_step(ordered) * ordered.epochs_done() * ordered.steps_per_epoch();
+  work_left_ -= work_of(ordered) - work_at_hand_;
+  if (ordered.epochs_done() > 0) spdlog::info("{}: going on after epoch {}", title(ordered), ordered.epochs_done());
+}
+
 void Progress::update(const proto::Trial& trial, const proto::Position& slowest) {
+  if (const proto::Evaluation& latest = slowest.latest(); latest.epoch() > epochs_shown_ && latest.samples() > 0) {
+    epochs_shown_ = latest.epoch();
+    erase_line();
+    spdlog::info("{}: top-1 {:.2f}% after epoch {}", title(trial),
+                 100.0 * static_cast<double>(latest.correct()) / static_cast<double>(latest.samples()), latest.epoch());
+  }
   if (Clock::now() - shown_at_ < Seconds(live_ ? 0.25 : 30)) return;
   shown_at_ = Clock::now();
-  const std::uint32_t steps = planned_.experiment().warmup() + planned_.experiment().steps();
-  const std::string stage = slowest.phase() == proto::Position::SETTING_UP
-                                ? "setting up"
-                                : fmt::format("step {} of {}", slowest.step() + 1, steps);
+  const std::uint64_t steps = steps_of(planned_.experiment(), trial);
+  const double work_ahead = work_of_step(trial) * static_cast<double>(steps - slowest.step());
+  const std::string stage = slowest.phase() == proto::Position::SETTING_UP ? "setting up"
+                            : slowest.evaluated() > 0                      ? "evaluating"
+                                                      : fmt::format("step {} of {}", slowest.step() + 1, steps);
   const std::string line =
-      fmt::format("{}: {}{}", title(trial), stage, time_left(work_of(trial) * slowest.step() / steps));
+      fmt::format("{}: {}{}", title(trial), stage, time_left(std::max(work_at_hand_ - work_ahead, 0.0)));
   if (live_) {
     fmt::print(stderr, "\r{}\x1b[K", line.substr(0, terminal_width() - 1));
     line_shown_ = true;
@@ -71,20 +93,21 @@ void Progress::update(const proto::Trial& trial, const proto::Position& slowest)
 void Progress::ended(const proto::TrialResult& result) {
   erase_line();
   shown_at_ = Clock::now();
-  work_left_ -= work_of(result.trial());
-  if (result.status() == proto::TrialResult::SKIPPED) return;
+  const bool skipped = result.status() == proto::TrialResult::SKIPPED;
+  work_left_ -= skipped ? work_of(result.trial()) : work_at_hand_;
+  if (skipped) return;
   if (result.status() != proto::TrialResult::OK) {
     spdlog::error("{}: {}", title(result.trial()), result.message());
     return;
   }
-  work_done_ += work_of(result.trial());
+  work_done_ += work_at_hand_;
   const proto::Experiment& experiment = planned_.experiment();
   double seconds = 0;
   for (const proto::StepRecord& step : result.ranks(0).steps() | std::views::drop(experiment.warmup())) {
     seconds += step.end_s() - step.start_s();
   }
-  spdlog::info("{}: {} ms a step{}", title(result.trial()), format_figure(1e3 * seconds / experiment.steps()),
-               time_left(0));
+  spdlog::info("{}: {} ms a step{}", title(result.trial()),
+               format_figure(1e3 * seconds / (result.ranks(0).steps_size() - experiment.warmup())), time_left(0));
 }
 
 void Progress::erase_line() {

@@ -14,6 +14,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { erase_line(); }
 
+  void begin(const proto::Trial& ordered);
   void update(const proto::Trial& trial, const proto::Position& slowest);
   void ended(const proto::TrialResult& result);
 
@@ -21,11 +22,14 @@ class Progress {
   [[nodiscard]] double work_of(const proto::Trial& trial) const;
   [[nodiscard]] std::string title(const proto::Trial& trial) const;
   [[nodiscard]] std::string time_left(double work_under_way) const;
+  [[nodiscard]] double work_of_step(const proto::Trial& trial) const;
   void erase_line();
 
   const proto::Results& planned_;
   bool live_;
   bool line_shown_ = false;
+  std::uint32_t epochs_shown_ = 0;
+  double work_at_hand_ = 0;  ///< of the trial that has begun, if one has
   double work_left_ = 0;
   double work_done_ = 0;
   TimePoint started_ = Clock::now();

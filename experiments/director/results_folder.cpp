@@ -12,6 +12,7 @@
 #include "common/base/error.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "experiments/rank/checkpoints.h"
 #include "experiments/report/results_store.h"
 
 namespace lockstep {
@@ -37,7 +38,7 @@ bool worth_keeping(const fs::path& folder) {
 
 }  // namespace
 
-ResultsFolder::ResultsFolder(std::string path, bool overwrite) : path_(std::move(path)) {
+ResultsFolder::ResultsFolder(std::string path) : path_(std::move(path)) {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) throw InputError(with_cause("cannot make the folder " + in_quotes(path_), error.value()));
@@ -46,9 +47,19 @@ ResultsFolder::ResultsFolder(std::string path, bool overwrite) : path_(std::move
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw InputError("another experiment is writing to " + in_quotes(path_));
   }
+}
+
+ResultsFolder::ResultsFolder(std::string path, bool overwrite) : ResultsFolder(std::move(path)) {
+  const std::vector<Checkpoints> checkpoints = Checkpoints::all_in(path_);
+  if (!overwrite && std::ranges::any_of(checkpoints, [](const Checkpoints& some) { return some.latest() > 0; })) {
+    throw InputError(in_quotes(path_) +
+                     " already holds results and checkpoints: give --resume, another --out or --overwrite");
+  }
   if (!overwrite && worth_keeping(path_)) {
     throw InputError(in_quotes(path_) + " already holds results: choose another --out, or give --overwrite");
   }
+  for (const Checkpoints& stale : checkpoints) stale.remove();
+  std::error_code error;
   if (overwrite) fs::remove(path_ + "/published.csv", error);  // which other experiments would leave standing
 }
 

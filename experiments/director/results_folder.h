@@ -10,13 +10,18 @@ namespace lockstep {
 /// The folder that an experiment writes to, and no other does meanwhile.
 class ResultsFolder {
  public:
-  /// Throws an InputError if it cannot be made, is in use, or holds finished trials and `overwrite` is off.
+  /// Throws an InputError if it cannot be made, is in use, or holds finished trials or checkpoints and `overwrite` is
+  /// off.
   ResultsFolder(std::string path, bool overwrite);
+  /// Leaves the results.json and the checkpoints that it finds, for an experiment that goes on from them.
+  static ResultsFolder reopen(std::string path) { return ResultsFolder(std::move(path)); }
 
   [[nodiscard]] const std::string& path() const { return path_; }
   void write(const proto::Results& results) const;
 
  private:
+  explicit ResultsFolder(std::string path);
+
   std::string path_;
   Descriptor lock_;
 };

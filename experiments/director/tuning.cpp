@@ -11,6 +11,7 @@ namespace lockstep {
 
 void tune(proto::Results& planned, Registry& registry, const TrialRunner& run_trial) {
   if (!is_on_gpus(planned.experiment()) || is_exchange(planned.experiment())) return;
+  if (!planned.experiment().compute().plans().empty()) return;  // a resumed experiment keeps its own
   std::set<std::uint32_t> batches;
   for (const proto::Trial& trial : planned.plan()) batches.insert(trial.batch());
 

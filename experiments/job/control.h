@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdexcept>
+
 #include "common/base/time.h"
 #include "common/base/units.h"
 
@@ -11,6 +13,12 @@ inline constexpr std::size_t kLongestControlMessage = 256 * kMiB;
 
 /// The one setting in the environment, since anyone can read a command line.
 inline constexpr const char* kTokenVariable = "LOCKSTEP_TOKEN";
+
+/// A rank's own finding that the trial's result is worthless. It ends the trial at once, and is thrown again in the
+/// director. It is no RunError, since nobody broke down and there is no culprit to look for.
+struct WrongResult : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 /// For writing one message to a peer that is alive.
 inline constexpr Seconds kSendTime{10};

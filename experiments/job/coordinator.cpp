@@ -87,6 +87,7 @@ std::vector<proto::Report> Coordinator::run(const proto::Trial& trial, TimePoint
   while (!std::ranges::all_of(taking_part, [](const Seat& seat) { return seat.report.has_value(); })) {
     serve(supervisor);
     for (Rank rank = 0; rank < trial_ranks_; ++rank) {
+      if (seats_[rank].wrong_result) throw WrongResult(*seats_[rank].wrong_result);
       if (seats_[rank].work) continue;
       const auto fate = supervisor.fate ? supervisor.fate(rank) : std::nullopt;
       roster_->ended(rank, fate.value_or("vanished"), Clock::now());
@@ -134,6 +135,7 @@ void Coordinator::drain(Rank rank, std::optional<Channel>& channel) {
 void Coordinator::handle(Rank rank, const proto::FromRank& message) {
   if (message.has_position()) roster_->heard(rank, message.position(), Clock::now());
   if (message.has_failure()) roster_->failed(rank, message.failure(), Clock::now());
+  if (message.failure().is_wrong_result()) seats_[rank].wrong_result = message.failure().message();
   if (message.put().items_size() == 2) store_[message.put().items(0)] = message.put().items(1);
   if (message.has_get()) seats_[rank].awaited_keys = message.get();
   if (message.has_report()) seats_[rank].report = message.report();

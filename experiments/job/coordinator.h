@@ -26,7 +26,7 @@ class Coordinator {
 
   /// Waits until every rank has joined. Connections without the token are dropped.
   void admit(Seconds within, const Supervisor& supervisor);
-  /// The reports of the trial's ranks, which are the first ones. The others stay idle.
+  /// The reports of the trial's ranks, which are the first ones. The others stay idle. May throw a WrongResult.
   std::vector<proto::Report> run(const proto::Trial& trial, TimePoint origin, const Supervisor& supervisor);
 
   /// Tells every rank that the job is over.
@@ -41,6 +41,7 @@ class Coordinator {
     std::optional<Channel> heartbeats;
     std::optional<proto::Strings> awaited_keys;
     std::optional<proto::Report> report;
+    std::optional<std::string> wrong_result;
   };
 
   void seat(Lobby::Arrival arrival);

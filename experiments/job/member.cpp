@@ -90,6 +90,7 @@ std::unique_ptr<Group> Member::group_for(const proto::Trial& trial) {
 void Member::announce(proto::Position::Phase phase, std::uint32_t step) {
   position_.set_phase(phase);
   position_.set_step(step);
+  position_.clear_evaluated();
   passed_buckets(0);
   proto::FromRank message;
   *message.mutable_position() = position_;
@@ -98,6 +99,11 @@ void Member::announce(proto::Position::Phase phase, std::uint32_t step) {
 
 void Member::passed_buckets(std::uint32_t count) {
   position_.set_buckets(count);
+  heartbeat_.set_position(position_);
+}
+
+void Member::evaluated_batches(std::uint32_t count) {
+  position_.set_evaluated(count);
   heartbeat_.set_position(position_);
 }
 
@@ -114,6 +120,7 @@ void Member::fail(const std::exception& error) noexcept {
     send(message);
     message.mutable_failure()->set_message(printable(error.what()));
     message.mutable_failure()->set_blames_peer(dynamic_cast<const PeerError*>(&error) != nullptr);
+    message.mutable_failure()->set_is_wrong_result(dynamic_cast<const WrongResult*>(&error) != nullptr);
     send(message);
   } catch (const std::exception&) {
     return;

@@ -30,8 +30,11 @@ class Member {
 
   /// Tells the director at once, so that it knows the step in which a rank died.
   void announce(proto::Position::Phase phase, std::uint32_t step);
-  /// Goes out with the next heartbeat.
+  // These go out with the next heartbeat.
   void passed_buckets(std::uint32_t count);
+  void evaluated_batches(std::uint32_t count);
+  /// Goes out with the next step.
+  void ended_epoch(const proto::Evaluation& evaluation) { *position_.mutable_latest() = evaluation; }
 
   void report(const proto::Report& report);
   /// Never throws: there may be nobody left to tell.

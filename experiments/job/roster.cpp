@@ -10,7 +10,7 @@ namespace {
 constexpr Seconds kHearing{0.25};
 
 auto order_of(const proto::Position& position) {
-  return std::tuple(position.phase(), position.step(), position.buckets());
+  return std::tuple(position.phase(), position.step(), position.buckets(), position.evaluated());
 }
 
 }  // namespace

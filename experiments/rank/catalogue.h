@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "common/exchange/arm.h"
 #include "common/optimizer/optimizer.h"
 #include "proto/experiment.pb.h"
@@ -17,6 +19,7 @@ Arm resolve_arm(const proto::Arm& stored, Registry& registry);
 
 /// Whether it times the exchange alone, with no model.
 inline bool is_exchange(const proto::Experiment& experiment) { return experiment.command() == "exchange"; }
+inline bool is_train(const proto::Experiment& experiment) { return experiment.command() == "train"; }
 inline bool is_on_gpus(const proto::Experiment& experiment) { return experiment.compute().engine() == "cudnn"; }
 
 /// Whether it moves gradients that mean nothing, so that it can run as a scale model.
@@ -30,8 +33,15 @@ inline std::string unjudged_weights(const proto::Trial& trial) { return trial.sa
 inline int ranks_of(const proto::Trial& trial) { return static_cast<int>(trial.workers() + trial.dedicated_servers()); }
 
 Cluster cluster_of(const proto::Experiment& experiment, int workers);
-UpdateRule rule_of(const proto::Experiment& experiment);
+/// Only `train` needs the trial, whose global batch and length decide the rate.
+UpdateRule rule_of(const proto::Experiment& experiment, const proto::Trial& trial = {});
 Graph graph_of(const proto::Work& work);
 DataShape shape_of(const proto::Work& work);
+std::unique_ptr<DataSet> data_of(const proto::Experiment& experiment);
+
+// The names of an enumeration's values, in their order.
+inline constexpr std::array kAugmentationNames{"none", "flip", "crop"};
+inline constexpr std::array kScalingNames{"none", "linear", "sqrt"};
+inline constexpr std::array kDecayNames{"none", "step", "cosine"};
 
 }  // namespace lockstep

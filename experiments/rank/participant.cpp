@@ -26,7 +26,7 @@ Participant::Participant(const proto::Order& order, Member& member, const Arm& a
                .device = device,
                .arenas = arenas_,
                .buckets = buckets_,
-               .rule = rule_of(order.experiment()),
+               .rule = rule_of(order.experiment(), order.trial()),
                .meter = meter_,
                .timeout = Seconds(order.experiment().timeout_s())},
       always_ready_(device.make_event()) {}
@@ -59,8 +59,9 @@ void Participant::start_together() {
 }
 
 void Participant::begin_step(Step step) {
-  if (step == 0 || step == order_.experiment().warmup()) meet();
-  if (step == order_.experiment().warmup()) exchange_processor_time_ = -processor_time_of_other_threads();
+  const Step first_timed = std::max(first_step(), order_.experiment().warmup());
+  if (step == first_step() || step == first_timed) meet();
+  if (step == first_timed) counted_until_ = processor_time_of_other_threads();
   step_ = step;
   member_.announce(proto::Position::STEPPING, step);
 }
@@ -71,21 +72,38 @@ void Participant::exchange_all(Step step, Deadline deadline) {
   exchange_->finish(step, deadline);
 }
 
-void Participant::serve() {
-  for (Step step = 0; step < order_.experiment().warmup() + order_.experiment().steps(); ++step) {
-    begin_step(step);
-    exchange_all(step, deadline_in(patience(context_.timeout)));  // through their compute
-  }
+void Participant::serve(Step step) {
+  begin_step(step);
+  exchange_all(step, deadline_in(patience(context_.timeout)));  // through their compute
+}
+
+void Participant::pause(const std::function<void()>& untimed) {
+  meet();
+  count_processor_time();
+  untimed();
+  gather({});
+  if (counted_until_) counted_until_ = processor_time_of_other_threads();
+}
+
+void Participant::continue_clock(const proto::RankRecord& record) {
+  const double own_end = record.steps().empty() ? 0 : record.steps().rbegin()->end_s();
+  for (const std::string& end : gather(std::to_string(own_end))) earlier_ = std::max(earlier_, Seconds(std::stod(end)));
 }
 
 void Participant::end_steps() {
   member_.announce(proto::Position::DONE, step_);
   meet();
-  exchange_processor_time_ += processor_time_of_other_threads();
+  count_processor_time();
+}
+
+void Participant::count_processor_time() {
+  if (!counted_until_) return;
+  const Seconds now = processor_time_of_other_threads();
+  exchange_processor_time_ += now - std::exchange(*counted_until_, now);
 }
 
 double Participant::seconds_at(TimePoint time) const {
-  return seconds_between(TimePoint(std::chrono::nanoseconds(order_.origin_ns())), time);
+  return earlier_.count() + seconds_between(TimePoint(std::chrono::nanoseconds(order_.origin_ns())), time);
 }
 
 Buffer<float> Participant::weights() { return on_host(context_.device, arenas_.weights, context_.deadline()); }
@@ -101,14 +119,14 @@ void Participant::record(const StepTimes& times, proto::Report& report) const {
 }
 
 void Participant::describe(proto::Report& report) {
-  report.set_exchange_processor_s(exchange_processor_time_.count());
+  report.set_exchange_processor_s(report.exchange_processor_s() + exchange_processor_time_.count());
   proto::RankRecord& record = *report.mutable_record();
   record.set_rank(context_.rank());
   record.set_host(host_name());
   record.set_device(context_.device.name());
   record.set_peak_memory_bytes(peak_memory_bytes());
   for (Rank peer = 0; peer < group_->size(); ++peer) {
-    if (const std::uint64_t bytes = meter_.bytes_sent_to(peer)) (*record.mutable_bytes_sent_to())[peer] = bytes;
+    if (const std::uint64_t bytes = meter_.bytes_sent_to(peer)) (*record.mutable_bytes_sent_to())[peer] += bytes;
   }
   if (!context_.is_worker()) return;
   const Buffer<float> replica = weights();
@@ -122,6 +140,12 @@ Buffer<float> on_host(Device& device, const Buffer<float>& values, Deadline dead
   stream->copy(copy.data(), values.data(), values.size_bytes());
   stream->synchronize(deadline);
   return copy;
+}
+
+void to_device(Device& device, const Buffer<float>& memory, std::span<const float> values, Deadline deadline) {
+  const auto stream = device.make_stream();
+  stream->copy(memory.data(), values.data(), memory.size_bytes());
+  stream->synchronize(deadline);
 }
 
 }  // namespace lockstep

@@ -23,12 +23,21 @@ class Participant {
   [[nodiscard]] const ExchangeContext& context() const { return context_; }
   Exchange& exchange() { return *exchange_; }
 
+  /// 0, unless the trial is resumed.
+  [[nodiscard]] Step first_step() const { return order_.trial().epochs_done() * order_.trial().steps_per_epoch(); }
   /// Before each step. Ranks wait for each other before the first and before the first timed one.
   void begin_step(Step step);
   /// Hands over every bucket at once, and finishes: a step without compute.
   void exchange_all(Step step, Deadline deadline);
-  /// All the steps of a dedicated server beside workers that compute.
-  void serve();
+  /// A step of a dedicated server beside workers that compute.
+  void serve(Step step);
+  /// Runs `untimed` between two steps. No rank begins it before all have ended the one, nor the next before all have
+  /// ended `untimed`.
+  void pause(const std::function<void()>& untimed);
+  /// Everyone's value, by rank, however long they work: it is the director who ends a trial that makes no progress.
+  std::vector<std::string> gather(const std::string& value) { return group_->all_gather(value, Deadline::max()); }
+  /// In a resumed trial, before any step: makes the clock go on from the steps that the ranks have recorded.
+  void continue_clock(const proto::RankRecord& record);
   /// Waits for the others, so that nobody's clearing up takes processor time from a step that is still being timed.
   void end_steps();
   void meet();
@@ -37,7 +46,7 @@ class Participant {
   void start_together();
 
   void record(const StepTimes& times, proto::Report& report) const;
-  /// Everything but the steps.
+  /// Everything but the steps. Bytes are added to those that a resumed report holds.
   void describe(proto::Report& report);
   /// The weights, on the host.
   Buffer<float> weights();
@@ -45,6 +54,7 @@ class Participant {
  private:
   /// On the clock of the results.
   [[nodiscard]] double seconds_at(TimePoint time) const;
+  void count_processor_time();
 
   const proto::Order& order_;
   Member& member_;
@@ -57,10 +67,14 @@ class Participant {
   std::unique_ptr<Event> always_ready_;
   std::unique_ptr<Exchange> exchange_;
   Step step_ = 0;
+  Seconds earlier_{0};  ///< on the clock, before the trial was resumed
   Seconds exchange_processor_time_{0};
+  std::optional<Seconds> counted_until_;  ///< on the other threads' processor clock, once steps are timed
 };
 
 /// Device memory on the host: itself, or a copy.
 Buffer<float> on_host(Device& device, const Buffer<float>& values, Deadline deadline);
+/// Copies `values` into device memory of the same length.
+void to_device(Device& device, const Buffer<float>& memory, std::span<const float> values, Deadline deadline);
 
 }  // namespace lockstep

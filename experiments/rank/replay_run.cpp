@@ -34,7 +34,7 @@ class ReplayRun final : public TrialRun {
     if (participant_.context().is_worker()) {
       replay(report);
     } else {
-      participant_.serve();
+      for (Step step = 0; step < experiment_.warmup() + experiment_.steps(); ++step) participant_.serve(step);
     }
     participant_.end_steps();
     if (program_ && checked_) report.mutable_record()->set_wrong_elements(program_->count_wrong_elements());

@@ -58,6 +58,9 @@ void Sampler::write(proto::Report& report) const {
     store(kWeightsBefore, sample.mutable_weights_before());
     store(kGradient, sample.mutable_gradient());
     store(kWeightsAfter, sample.mutable_weights_after());
+    for (const Range run : picks.runs) {
+      for (std::size_t index = run.offset; index < run.end(); ++index) sample.add_index(index);
+    }
   }
 }
 

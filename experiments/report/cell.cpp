@@ -15,6 +15,7 @@ using Status = Summary::Status;
 using Trials = std::vector<const proto::TrialResult*>;
 
 constexpr double kMostSteal = 0.05;
+constexpr double kMostInputShare = 0.05;
 constexpr double kStepTolerance = 0.5;
 constexpr double kStepToleranceOnSharedCores = 1.0;
 
@@ -39,6 +40,7 @@ Sample sample_training(const proto::TrialResult& result, std::uint32_t warmup, d
   const TrialFigures trial = measure_trial(result, warmup);
   const auto count = static_cast<double>(row.trials);
   Summary::Figures& figures = *row.figures;
+  figures.input_ms += 1e3 * trial.input_s / count;
   figures.compute_ms += 1e3 * trial.compute_s / count;
   figures.exposed_ms += 1e3 * trial.exposed_s / count;
   figures.wait_ms += 1e3 * trial.wait_s / count;
@@ -95,6 +97,35 @@ void add_figures(Cell& cell, const Trials& trials, const proto::Arm& arm, std::u
   }
 }
 
+void add_epochs(Summary::Row& row, const Trials& trials, double target_accuracy) {
+  std::vector<std::vector<EpochFigures>> measured;
+  for (const proto::TrialResult* result : trials) measured.push_back(measure_epochs(*result));
+  std::vector<double> elapsed(trials.size());
+  for (std::uint32_t index = 0; index < measured.front().size(); ++index) {
+    Summary::Epoch epoch{index + 1, std::uint64_t{index + 1} * trials.front()->trial().steps_per_epoch()};
+    double samples = 0;
+    double correct = 0;
+    double loss_sum = 0;
+    for (std::size_t trial = 0; trial < trials.size(); ++trial) {
+      const proto::Evaluation& evaluation = trials[trial]->evaluations(static_cast<int>(index));
+      elapsed[trial] += measured[trial][index].seconds;
+      epoch.train_loss += measured[trial][index].loss / static_cast<double>(trials.size());
+      epoch.val_count = evaluation.samples();
+      samples += static_cast<double>(evaluation.samples());
+      correct += static_cast<double>(evaluation.correct());
+      loss_sum += evaluation.loss_sum();
+    }
+    epoch.seconds = with_interval_of(mean(elapsed), elapsed);
+    if (samples > 0) {
+      epoch.val_loss = loss_sum / samples;
+      epoch.val_top1 = correct / samples;
+    }
+    constexpr double kRounding = 1e-12;  // "88.1%" must be met by 881 of 1,000
+    if (target_accuracy > 0 && !row.at_target && epoch.val_top1 >= target_accuracy - kRounding) row.at_target = epoch;
+    row.epochs.push_back(epoch);
+  }
+}
+
 /// Zero if it is not known.
 double rate_of_busiest_link(const proto::Experiment& experiment, const Summary::Row& row) {
   const std::uint32_t per_host = experiment.workers_per_host();
@@ -126,10 +157,12 @@ Cell make_cell(const proto::Results& results, const proto::Arm& arm, std::uint32
                     .control = arm.control(),
                     .requested = !arm.implicit() && std::ranges::binary_search(experiment.workers(), workers),
                     .global_batch = global_batch_of(results, workers),
+                    .learning_rate = experiment.optimizer().lr(),
                     .trials = trials.size()}};
   Summary::Row& row = cell.row;
   for (const proto::TrialResult* result : trials) {
     row.status = std::max(row.status, status_of(*result));
+    if (result->trial().peak_lr() > 0) row.learning_rate = result->trial().peak_lr();
     row.dedicated_servers = result->trial().dedicated_servers();
     if (!result->bytes_modelled_by().empty()) row.bytes_modelled_by = printable(result->bytes_modelled_by());
     for (const std::string& warning : result->warnings()) row.warnings.insert(printable(warning));
@@ -138,6 +171,10 @@ Cell make_cell(const proto::Results& results, const proto::Arm& arm, std::uint32
   if (row.status != Status::kOk) return cell;
   if (row.trials < experiment.repeats()) row.warnings.insert("incomplete");
   add_figures(cell, trials, arm, experiment.warmup());
+  add_epochs(row, trials, experiment.target_accuracy());
+  if (experiment.work().data() != "synthetic" && row.figures->input_ms > kMostInputShare * row.figures->step_ms) {
+    row.warnings.insert("input-bound");
+  }
   const double rate = rate_of_busiest_link(experiment, row);
   if (rate > 0 && row.figures->busiest_link_bytes) {
     row.figures->bound_ms = 1e3 * static_cast<double>(*row.figures->busiest_link_bytes) / rate;

@@ -6,6 +6,8 @@
 
 #include "common/base/text.h"
 #include "experiments/report/exchange_plot.h"
+#include "experiments/report/learning.h"
+#include "experiments/report/learning_plot.h"
 #include "experiments/report/scaling_plot.h"
 #include "experiments/report/wording.h"
 
@@ -41,6 +43,10 @@ std::string explain_marks(const Summary& summary, const ExchangePlot& plot) {
   return text;
 }
 
+std::string explain_marks(const Summary& summary, const LearningPlot& /*plot*/) {
+  return summary.recipe + " " + kLearningMethod + " The training loss is the mean over the epoch's steps.";
+}
+
 /// A chart travels without its table, so it carries the warnings too.
 std::string list_warnings(const Summary& summary) {
   std::map<std::string, std::set<std::uint32_t>> places;
@@ -68,7 +74,7 @@ std::string draw_page(const Summary& summary) {
   svg::Canvas canvas;
   const Plot plot(canvas, summary);
   const double width = plot.width();
-  const Statement verdict = state_verdict(summary);
+  const Statement verdict = summary.has_epochs() ? state_learning(summary) : state_verdict(summary);
 
   double y = canvas.paragraph({kMargin, kMargin - 4}, width, verdict.finding, {.size = 19, .bold = true});
   y = canvas.paragraph({kMargin, y}, width, verdict.evidence, {.size = 14, .colour = svg::kMutedInk});
@@ -83,6 +89,7 @@ std::string draw_page(const Summary& summary) {
 }  // namespace
 
 std::string draw_chart(const Summary& summary) {
+  if (summary.has_epochs()) return draw_page<LearningPlot>(summary);
   return summary.is_exchange() ? draw_page<ExchangePlot>(summary) : draw_page<ScalingPlot>(summary);
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -44,7 +45,8 @@ void check_experiment(const proto::Experiment& experiment) {
     throw InputError(
         fmt::format("the experiment has more than {} combinations of arm, worker count and size", kMostRows));
   }
-  require(experiment.steps() > 0 && experiment.repeats() > 0, "the experiment needs timed steps and repeats");
+  require((experiment.steps() > 0 || experiment.epochs() > 0) && experiment.repeats() > 0,
+          "the experiment needs timed steps and repeats");
   const auto controls = std::ranges::count_if(experiment.arms(), &proto::Arm::control);
   if (is_exchange(experiment)) {
     require(is_ascending(experiment.bytes()), "the experiment needs sizes, in ascending order");
@@ -63,8 +65,7 @@ void check_experiment(const proto::Experiment& experiment) {
   }
 }
 
-void check_steps(const proto::RankRecord& rank, const proto::Experiment& experiment) {
-  const std::uint64_t expected = std::uint64_t{experiment.warmup()} + experiment.steps();
+void check_steps(const proto::RankRecord& rank, const proto::Experiment& experiment, std::uint64_t expected) {
   const double shortest = is_exchange(experiment) ? 0 : kShortestStepSeconds;
   if (static_cast<std::uint64_t>(rank.steps_size()) != expected) {
     throw InputError(fmt::format("rank {} has {}, not {}", rank.rank(), counted(rank.steps_size(), "step"), expected));
@@ -82,6 +83,19 @@ void check_steps(const proto::RankRecord& rank, const proto::Experiment& experim
     }
     previous_end = step.end_s();
     ++index;
+  }
+}
+
+void check_evaluations(const proto::TrialResult& result, const proto::Experiment& experiment, std::uint64_t steps) {
+  const std::uint32_t per_epoch = result.trial().steps_per_epoch();
+  const std::uint64_t global_batch = std::uint64_t{result.trial().batch()} * result.trial().workers();
+  require(per_epoch == (global_batch == 0 ? 0 : experiment.work().training_samples() / global_batch),
+          "its epochs do not fit the data");
+  require(std::cmp_equal(result.evaluations_size(), per_epoch == 0 ? 0 : steps / per_epoch),
+          "it must have one evaluation for each epoch");
+  for (const proto::Evaluation& evaluation : result.evaluations()) {
+    require(evaluation.correct() <= evaluation.samples() && std::isfinite(evaluation.loss_sum()),
+            "an evaluation is impossible");
   }
 }
 
@@ -103,12 +117,15 @@ void check_trial(const proto::Results& results, const proto::TrialResult& result
   require(std::uint64_t{trial.batch()} * trial.workers() == global_batch_of(results, trial.workers()),
           "its batch is not the experiment's");
   require(is_duration(result.setup_s()), "its set-up time is impossible");
+  const std::uint64_t steps = steps_of(experiment, trial);
+  require(steps > experiment.warmup(), "it has no timed step");
+  check_evaluations(result, experiment, steps);
   std::set<std::uint32_t> workers;
   for (const proto::RankRecord& rank : result.ranks()) {
     if (rank.rank() >= trial.workers()) continue;
     require(workers.insert(rank.rank()).second, "a rank is recorded twice");
     require(rank.wrong_elements() == 0, "it is marked OK, but has wrong elements");
-    check_steps(rank, experiment);
+    check_steps(rank, experiment, steps);
   }
   require(workers.size() == trial.workers(), "a worker's record is missing");
 }
@@ -139,6 +156,11 @@ void check_reproduction(const proto::Reproduction& reproduction) {
 std::uint64_t global_batch_of(const proto::Results& results, std::uint32_t workers) {
   const proto::Work& work = results.experiment().work();
   return work.global_batch() > 0 ? work.global_batch() : std::uint64_t{work.batch()} * workers;
+}
+
+std::uint64_t steps_of(const proto::Experiment& experiment, const proto::Trial& trial) {
+  if (experiment.epochs() > 0) return std::uint64_t{experiment.epochs()} * trial.steps_per_epoch();
+  return std::uint64_t{experiment.warmup()} + experiment.steps();
 }
 
 std::optional<std::uint64_t> size_of(const proto::Results& results, const proto::Trial& trial) {

@@ -53,7 +53,7 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
           {"dedicated_servers", if_ok(std::to_string(row.dedicated_servers))},
           {"trials", if_ok(std::to_string(row.trials))},
           {"setup_s", if_ok(number(figures.setup_s))},
-          {"lr", if_learnt(number(summary.learning_rate))},
+          {"lr", if_learnt(number(row.learning_rate))},
           {"first_loss", if_learnt(number(figures.first_loss))},
           {"last_loss", if_learnt(number(figures.last_loss))},
           {"exchange_ms_low", low(figures.exchange_ms)},
@@ -61,7 +61,25 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
           {"algbw_gb_s", number(figures.algbw_gb_s)},
           {"busbw_gb_s", number(figures.busbw_gb_s)},
           {"wrong_elements", row.size && (row.figures || row.wrong_elements > 0) ? whole(row.wrong_elements) : ""},
-          {"bytes_modelled_by", text(row.bytes_modelled_by)}};
+          {"bytes_modelled_by", text(row.bytes_modelled_by)},
+          {"val_top1", row.epochs.empty() ? "" : number(row.epochs.back().val_top1)},
+          {"seconds_to_target", row.at_target ? number(row.at_target->seconds.value) : ""},
+          {"input_ms", if_learnt(number(figures.input_ms))}};
+}
+
+Record record_of(const Summary::Row& row, const Summary::Epoch& epoch) {
+  return {{"arm", text(row.arm)},
+          {"workers", std::to_string(row.workers)},
+          {"epoch", std::to_string(epoch.number)},
+          {"seconds", number(epoch.seconds.value)},
+          {"train_loss", number(epoch.train_loss)},
+          {"val_loss", number(epoch.val_loss)},
+          {"val_top1", number(epoch.val_top1)},
+          {"val_count", std::to_string(epoch.val_count)},
+          {"seconds_low", low(epoch.seconds)},
+          {"seconds_high", high(epoch.seconds)},
+          {"steps", std::to_string(epoch.steps)},
+          {"trials", std::to_string(row.trials)}};
 }
 
 Record record_of(const Summary::Pair& pair) {
@@ -95,7 +113,7 @@ std::string line(const Record& record) { return format_line(record, &Record::val
 }  // namespace
 
 std::string format_results_csv(const Summary& summary) {
-  std::string csv = header(record_of(summary, {}));
+  std::string csv = header(record_of(summary, Summary::Row()));
   for (const Summary::Row& row : summary.rows) {
     if (row.requested) csv += line(record_of(summary, row));
   }
@@ -105,6 +123,14 @@ std::string format_results_csv(const Summary& summary) {
 std::string format_pairs_csv(const Summary& summary) {
   std::string csv = header(record_of(Summary::Pair()));
   for (const Summary::Pair& pair : summary.pairs) csv += line(record_of(pair));
+  return csv;
+}
+
+std::string format_epochs_csv(const Summary& summary) {
+  std::string csv = header(record_of(Summary::Row(), Summary::Epoch()));
+  for (const Summary::Row& row : summary.rows) {
+    for (const Summary::Epoch& epoch : row.epochs) csv += line(record_of(row, epoch));
+  }
   return csv;
 }
 

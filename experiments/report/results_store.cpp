@@ -1,5 +1,6 @@
 #include "experiments/report/results_store.h"
 
+#include <cstdio>
 #include <filesystem>
 
 #include <fmt/core.h>
@@ -50,6 +51,11 @@ void write_derived(const proto::Results& results, const std::string& folder) {
   const Summary summary = summarize(results);
   write_atomically(folder + "/results.csv", format_results_csv(summary));
   write_atomically(folder + "/pairs.csv", format_pairs_csv(summary));
+  if (summary.command == "train") {
+    write_atomically(folder + "/epochs.csv", format_epochs_csv(summary));
+  } else {
+    std::remove((folder + "/epochs.csv").c_str());  // of results that these replace
+  }
   if (summary.reproduction) write_atomically(folder + "/published.csv", format_published_csv(summary));
   write_atomically(folder + "/chart.svg", draw_chart(summary));
 }

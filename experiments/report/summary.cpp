@@ -10,6 +10,7 @@
 #include "experiments/report/cell.h"
 #include "experiments/report/conditions.h"
 #include "experiments/report/consistency.h"
+#include "experiments/report/learning.h"
 #include "experiments/report/reproduction.h"
 #include "proto/results.pb.h"
 
@@ -77,6 +78,10 @@ const Summary::Row* Summary::find(std::string_view arm, std::uint32_t worker_cou
   return found == rows.end() ? nullptr : &*found;
 }
 
+bool Summary::has_epochs() const {
+  return std::ranges::any_of(rows, [](const Row& row) { return !row.epochs.empty(); });
+}
+
 bool Summary::has_warning(const std::string& warning, std::uint32_t worker_count) const {
   return std::ranges::any_of(
       rows, [&](const Row& row) { return row.workers == worker_count && row.warnings.contains(warning); });
@@ -90,9 +95,10 @@ Summary summarize(const proto::Results& results) {
                   .origin = printable(results.origin()),
                   .conditions = describe_conditions(results),
                   .replayed = experiment.has_replay(),
-                  .learning_rate = experiment.optimizer().lr(),
+                  .recipe = describe_recipe(experiment),
                   .workers = {experiment.workers().begin(), experiment.workers().end()},
                   .sizes = {experiment.bytes().begin(), experiment.bytes().end()}};
+  if (experiment.target_accuracy() > 0) summary.target_accuracy = experiment.target_accuracy();
   std::map<std::tuple<std::string_view, std::uint32_t, Summary::Size>, std::vector<const proto::TrialResult*>> trials;
   for (const proto::TrialResult& result : results.trials()) {
     const proto::Trial& trial = result.trial();

@@ -28,6 +28,7 @@ struct Summary {
     double step_p99_ms = 0;
     std::optional<double> efficiency;
     std::optional<Estimate> comm_cost_ms;
+    double input_ms = 0;
     double compute_ms = 0;
     double exposed_ms = 0;
     double wait_ms = 0;
@@ -42,6 +43,17 @@ struct Summary {
     double last_loss = 0;
   };
 
+  /// Means over the trials.
+  struct Epoch {
+    std::uint32_t number = 0;  // from 1
+    std::uint64_t steps = 0;   // since the first
+    Estimate seconds;          // likewise, of training alone
+    double train_loss = 0;
+    std::optional<double> val_loss;
+    std::optional<double> val_top1;
+    std::uint64_t val_count = 0;
+  };
+
   /// One arm at one worker count and, for `exchange`, one size.
   struct Row {
     std::string arm;
@@ -51,12 +63,15 @@ struct Summary {
     bool requested = true;  // if not, it only serves the others' figures, and has no CSV line and no bar
     Status status = Status::kSkipped;
     std::uint64_t global_batch = 0;
+    double learning_rate = 0;  // at its peak
     std::uint32_t dedicated_servers = 0;
     std::size_t trials = 0;            // that have run
     std::uint64_t wrong_elements = 0;  // in all of them
     std::string bytes_modelled_by;
     std::set<std::string> warnings;
     std::optional<Figures> figures;  // if the status is kOk
+    std::vector<Epoch> epochs;       // likewise
+    std::optional<Epoch> at_target;  // the first of them to reach the target accuracy
 
     [[nodiscard]] bool lagged() const {
       return warnings.contains("emulation-lagged") || warnings.contains("replay-lagged");
@@ -108,7 +123,8 @@ struct Summary {
   std::string origin;
   std::string conditions;  // what ran where, in a few sentences
   bool replayed = false;   // so that there is no loss or learning rate
-  double learning_rate = 0;
+  std::string recipe;      // for `train`: the optimizer and its rate, in a sentence
+  std::optional<double> target_accuracy;
   std::vector<std::string> arms;  // those requested
   std::vector<std::uint32_t> workers;
   std::vector<std::uint64_t> sizes;               // for `exchange`
@@ -119,6 +135,7 @@ struct Summary {
   std::optional<Reproduction> reproduction;
 
   [[nodiscard]] bool is_exchange() const { return !sizes.empty(); }
+  [[nodiscard]] bool has_epochs() const;
   [[nodiscard]] const Row* find(std::string_view arm, std::uint32_t worker_count, Size size = {}) const;
   [[nodiscard]] bool has_warning(const std::string& warning, std::uint32_t worker_count) const;
 };

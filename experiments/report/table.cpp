@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/report/exchange_table.h"
+#include "experiments/report/learning.h"
 #include "experiments/report/reproduction.h"
 #include "experiments/report/text_table.h"
 #include "experiments/report/wording.h"
@@ -56,6 +57,7 @@ std::string format_rows(const Summary& summary, const std::vector<std::string>& 
                    {"", "images/s"},
                    {"", "95% interval"},
                    {"step", "ms"},
+                   {"input", "ms"},
                    {"effi-", "ciency"},
                    {"comm. cost", "ms"},
                    {"exposed", "ms"},
@@ -65,7 +67,9 @@ std::string format_rows(const Summary& summary, const std::vector<std::string>& 
                    {"first", "loss"},
                    {"last", "loss"},
                    {"", "warnings", true}});
-  constexpr std::size_t kWarningsColumn = 15;
+  constexpr std::size_t kWarningsColumn = 16;
+  const bool input_matters =
+      std::ranges::any_of(summary.rows, [](const Summary::Row& row) { return row.warnings.contains("input-bound"); });
   const bool several_arms = summary.rows.size() > summary.workers.size();
   std::uint32_t previous_workers = summary.rows.front().workers;
   for (const Summary::Row& row : summary.rows) {
@@ -75,13 +79,13 @@ std::string format_rows(const Summary& summary, const std::vector<std::string>& 
     if (const auto& figures = row.figures) {
       cells.insert(cells.end(),
                    {format_figure(figures->images_per_s.value), format_interval(figures->images_per_s, format_figure),
-                    format_milliseconds(figures->step_ms),
+                    format_milliseconds(figures->step_ms), input_matters ? format_milliseconds(figures->input_ms) : "",
                     figures->efficiency ? fmt::format("{:.0f}%", 100 * *figures->efficiency) : "", format_cost(row),
                     format_milliseconds(figures->exposed_ms),
                     figures->busiest_link_bytes ? format_bytes(*figures->busiest_link_bytes) : "",
                     figures->bound_ms ? format_milliseconds(*figures->bound_ms) : ""});
-      if (summary.command == "train") {
-        cells.insert(cells.end(), {fmt::format("{:g}", summary.learning_rate), format_figure(figures->first_loss),
+      if (summary.command == "train" && !summary.has_epochs()) {
+        cells.insert(cells.end(), {fmt::format("{:g}", row.learning_rate), format_figure(figures->first_loss),
                                    format_figure(figures->last_loss)});
       }
     } else {
@@ -156,6 +160,15 @@ std::string format_warnings(const Summary& summary, const std::vector<std::strin
   return text;
 }
 
+/// `train` asks about accuracy first, so the lack of a verdict on speed is not worth a line.
+std::string format_conclusion(const Summary& summary) {
+  const std::string speed = state_verdict(summary).sentence() + "\n";
+  if (!summary.has_epochs()) return speed;
+  const bool judged = std::ranges::any_of(
+      summary.pairs, [](const Summary::Pair& pair) { return pair.verdict != Summary::Verdict::kNone; });
+  return (judged ? speed : "") + state_learning(summary).sentence() + "\n";
+}
+
 }  // namespace
 
 std::string format_report(const Summary& summary) {
@@ -164,11 +177,12 @@ std::string format_report(const Summary& summary) {
   std::vector sections{summary.is_exchange()
                            ? format_exchange_rows(summary, mark_of)
                            : format_paragraph(summary.conditions) + "\n" + format_rows(summary, warnings),
+                       format_learning(summary),
                        format_pairs(summary),
                        summary.reproduction ? format_errors(summary) : format_setup(summary),
                        format_problems(summary),
                        format_warnings(summary, warnings),
-                       state_verdict(summary).sentence() + "\n"};
+                       format_conclusion(summary)};
   std::erase(sections, "");
   return join(sections, "\n");
 }

@@ -1,18 +1,20 @@
 #include "experiments/report/trial_figures.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "proto/results.pb.h"
 
 namespace lockstep {
 namespace {
 
-/// From one end to the next, so that no time between the steps is lost.
-std::vector<double> timed_steps(const proto::RankRecord& rank, int warmup) {
+/// From one end to the next, so that no time between the steps is lost but the pause after an epoch.
+std::vector<double> timed_steps(const proto::RankRecord& rank, int warmup, std::uint32_t steps_per_epoch) {
   std::vector<double> durations;
   for (int index = warmup; index < rank.steps_size(); ++index) {
     const proto::StepRecord& step = rank.steps(index);
-    durations.push_back(step.end_s() - (index == warmup ? step.start_s() : rank.steps(index - 1).end_s()));
+    const bool follows_pause = index == warmup || (steps_per_epoch > 0 && index % steps_per_epoch == 0);
+    durations.push_back(step.end_s() - (follows_pause ? step.start_s() : rank.steps(index - 1).end_s()));
   }
   return durations;
 }
@@ -34,13 +36,14 @@ TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmu
   const auto worker_count = static_cast<double>(workers.size());
 
   TrialFigures figures;
-  const auto window = [&](const proto::RankRecord* rank) {
-    return rank->steps(last).end_s() - rank->steps(first).start_s();
-  };
-  figures.slowest_steps = timed_steps(*std::ranges::max(workers, {}, window), first);
-  figures.mean_steps.resize(figures.slowest_steps.size());
+  figures.mean_steps.resize(last - first + 1);
+  double longest_window = 0;
   for (const proto::RankRecord* rank : workers) {
-    const std::vector<double> durations = timed_steps(*rank, first);
+    const std::vector<double> durations = timed_steps(*rank, first, result.trial().steps_per_epoch());
+    if (const double window = std::accumulate(durations.begin(), durations.end(), 0.0); window > longest_window) {
+      longest_window = window;
+      figures.slowest_steps = durations;
+    }
     for (std::size_t i = 0; i < durations.size(); ++i) figures.mean_steps[i] += durations[i] / worker_count;
     figures.first_loss += rank->steps(0).loss() / worker_count;
     figures.last_loss += rank->steps(last).loss() / worker_count;
@@ -53,6 +56,7 @@ TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmu
     for (const proto::RankRecord* rank : workers) {
       const proto::StepRecord& step = rank->steps(index);
       const double exposed = std::max(step.end_s() - step.backward_end_s(), 0.0);
+      figures.input_s += std::max(step.input_end_s() - step.start_s(), 0.0) / records;
       figures.compute_s += (step.backward_end_s() - step.input_end_s()) / records;
       figures.exposed_s += exposed / records;
       figures.wait_s += std::min(last_backward_end - step.backward_end_s(), exposed) / records;
@@ -60,6 +64,21 @@ TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmu
     }
   }
   return figures;
+}
+
+std::vector<EpochFigures> measure_epochs(const proto::TrialResult& result) {
+  const std::vector<const proto::RankRecord*> workers = workers_of(result);
+  const auto length = static_cast<int>(result.trial().steps_per_epoch());
+  std::vector<EpochFigures> epochs(result.evaluations_size());
+  for (int first = 0; EpochFigures & epoch : epochs) {
+    for (const proto::RankRecord* rank : workers) {
+      epoch.seconds = std::max(epoch.seconds, rank->steps(first + length - 1).end_s() - rank->steps(first).start_s());
+      for (int index = first; index < first + length; ++index) epoch.loss += rank->steps(index).loss();
+    }
+    epoch.loss /= static_cast<double>(workers.size()) * length;
+    first += length;
+  }
+  return epochs;
 }
 
 std::vector<double> measure_exchanges(const proto::TrialResult& result, std::uint32_t warmup) {

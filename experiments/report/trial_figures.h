@@ -15,6 +15,7 @@ struct TrialFigures {
   std::vector<double> mean_steps;     // over the workers, which evens out how they share cores
 
   // Means over workers and steps.
+  double input_s = 0;
   double compute_s = 0;
   double exposed_s = 0;
   double wait_s = 0;
@@ -25,9 +26,17 @@ struct TrialFigures {
   double last_loss = 0;
 };
 
+struct EpochFigures {
+  double seconds = 0;  // of the slowest worker, from its first step's start to its last one's end
+  double loss = 0;     // the mean over workers and steps
+};
+
 // `result` must be OK and consistent.
 
 TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmup);
+
+/// Of each whole epoch, with any warm-up steps, since they train too.
+std::vector<EpochFigures> measure_epochs(const proto::TrialResult& result);
 
 /// For `exchange`: the slowest rank's seconds in each timed step, without what lies between the steps. All are
 /// positive.

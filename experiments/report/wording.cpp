@@ -202,6 +202,12 @@ std::string_view explain_warning(std::string_view warning) {
        "no verdict. Give a --link, so that the run can be scaled down."},
       {"unsteady",
        "the steps of a trial differed grossly or drifted. Raise --warmup, and stop other work on the machine."},
+      {"input-bound",
+       "the workers waited for their input for over 5% of a step, so the figures show the disk and the decoding, and "
+       "hide the exchange. Leave cores free with a lower --threads, or compare backends on synthetic data."},
+      {"resumed",
+       "the trial went on from a checkpoint. Its first steps after that had no warm-up, and are timed. The weights are "
+       "not affected."},
       {"outlier",
        "one trial was far from the others. It is kept, and widens the interval. Stop other work on the machine, or "
        "raise --repeats."},

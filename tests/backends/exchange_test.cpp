@@ -54,6 +54,20 @@ TEST_CASE("every arm gives one process's weights, on every worker") {
   }
 }
 
+TEST_CASE("every arm follows the large-batch recipe") {
+  const ExchangeCase given{.cluster = {4}, .rule = ExchangeCase::large_batch_rule()};
+  const std::string arm = GENERATE(all_arms(), std::string("shm"));
+  check_right(arm, given);
+}
+
+TEST_CASE("a resumed exchange starts at any step, though a peer's messages come first") {
+  const auto late_on_rank_0 = [](Rank rank, Step step, std::size_t index, float weight) {
+    if (rank == 0 && step == 40 && index == 0) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    return ExchangeCase::made_up_gradient(rank, step, index, weight);
+  };
+  check_right(GENERATE(basic_arms()), {.cluster = {2}, .first_step = 40, .gradient = late_on_rank_0});
+}
+
 TEST_CASE("arenas of no element, of one, and of fewer than the ranks") {
   const std::string arm = GENERATE(all_arms());
   for (const std::vector<std::size_t>& lengths : {std::vector<std::size_t>{0}, {1}, {3}, {0, 2, 0, 70, 0}}) {

@@ -78,6 +78,7 @@ TEST_CASE("the 16-bit formats have their standard encodings") {
 }
 
 TEST_CASE("SGD gives the same bits on every instruction set, however the arena is cut") {
+  const bool nesterov = GENERATE(false, true);
   std::vector<std::vector<float>> results;
   on_every_instruction_set([&] {
     std::vector<float> weights(101);
@@ -87,7 +88,7 @@ TEST_CASE("SGD gives the same bits on every instruction set, however the arena i
       weights[i] = Random(1).normal(i);
       gradient[i] = Random(2).normal(i);
     }
-    const SgdStep step{0.1F, 0.9F, 0.01F, 1.0F / 3};
+    const SgdStep step{0.1F, 0.9F, 0.01F, 1.0F / 3, nesterov};
     const std::size_t cut = 1 + 6 * results.size();
     host_math::sgd(step, std::span(weights).first(cut), velocity, gradient);
     host_math::sgd(step, std::span(weights).subspan(cut), std::span(velocity).subspan(cut),
@@ -101,13 +102,15 @@ TEST_CASE("the optimizer is PyTorch's SGD") {
   // Worked by hand: g = 1 + 0.5 w. Step 1: v = 2, w = 1.8. Step 2: v = 1.8 + 1.9, w = 1.43.
   const auto device = make_host_device();
   const auto stream = device->make_stream();
-  Optimizer optimizer(*device, {UpdateRule::Kind::sgd, 0.1F, 0.9F, 0.5F}, 1, deadline_in(Seconds(5)));
+  CarriedState carried;
+  Optimizer optimizer(*device, {UpdateRule::Kind::sgd, 0.1F, 0.9F, 0.5F}, 1, carried, deadline_in(Seconds(5)));
   std::array weights{2.0F};
   const std::array sum_of_four{4.0F};
-  optimizer.apply(*stream, weights, sum_of_four, 0.25F, 0);
+  optimizer.apply(*stream, 0, {}, weights, sum_of_four, 0.25F);
   CHECK(weights[0] == Approx(1.8));
-  optimizer.apply(*stream, weights, sum_of_four, 0.25F, 0);
+  optimizer.apply(*stream, 1, {}, weights, sum_of_four, 0.25F);
   CHECK(weights[0] == Approx(1.43));
+  CHECK(carried.at(0)[0] == Approx(3.7));
 }
 
 TEST_CASE("the rate is constant unless asked, and scales with the global batch") {

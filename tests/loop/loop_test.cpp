@@ -1,9 +1,12 @@
+#include <cmath>
+#include <set>
 #include <thread>
 
 #include "common/device/host_device.h"
 #include "tests/backends/arms.h"
 #include "tests/support/catch.h"
 #include "worker/engine/engines.h"
+#include "worker/loop/evaluation.h"
 #include "worker/loop/training_loop.h"
 #include "worker/model/builder.h"
 #include "worker/weights/state.h"
@@ -62,6 +65,7 @@ struct Script final : Program, Exchange {
 
   void forward(const Batch& batch, Stream& /*stream*/) override {
     labels.push_back(batch.labels[0]);
+    noise_keys.push_back(batch.noise_key);
     note("forward");
   }
   void backward_through(int node, Stream& /*stream*/) override {
@@ -92,6 +96,7 @@ struct Script final : Program, Exchange {
   Meter& meter;
   std::vector<Bucket> submitted;
   std::vector<std::int32_t> labels;
+  std::vector<std::uint64_t> noise_keys;
   std::vector<std::string> order;
   std::map<std::string, TimePoint> ended;
 };
@@ -165,6 +170,35 @@ TEST_CASE("a loop starts at any step, and its wait for input is not compute") {
     loop.run_step(41, [](auto&...) {});
     CHECK(script.labels == std::vector{40, 41});
   });
+}
+
+TEST_CASE("dropout's noise differs by seed, step and rank, and by nothing else") {
+  Arms arms;
+  const Arm arm = arms["none"];
+  std::array<std::vector<std::uint64_t>, 2> keys;
+  run_ranks(2, [&](Group& group) {
+    const auto device = make_host_device();
+    const std::vector<Bucket> buckets{{0, {}, 0}};
+    Arenas arenas;
+    Meter meter(2, buckets.size());
+    Script script(meter);
+    const ExchangeContext context{group, {2}, arm.settings, *device, arenas, buckets, {}, meter, kTestTimeout};
+    const auto data = open_data("synthetic", kShape, 1);
+    TrainingLoop unbroken(context, script, script, *data, kShape, 1, 7);
+    for (const Step step : {0, 1}) unbroken.run_step(step, [](auto&...) {});
+    for (const int seed : {7, 8})
+      TrainingLoop(context, script, script, *data, kShape, 1, seed).run_step(1, [](auto&...) {});
+    keys[group.rank()] = script.noise_keys;
+  });
+  CHECK(keys[0][1] == keys[0][2]);
+  CHECK(std::set{keys[0][0], keys[0][1], keys[0][3], keys[1][0], keys[1][1], keys[1][3]}.size() == 6);
+}
+
+TEST_CASE("a tally has the cross-entropy of large scores, and gives a tie to the first class") {
+  Tally tally;
+  for (const std::int32_t label : {0, 1, 1}) tally.add(std::array{1000.0F, 1000.0F, -1000.0F}, label);
+  CHECK((tally.samples == 3 && tally.correct == 1));
+  CHECK(tally.loss_sum == Approx(3 * std::log(2.0)));
 }
 
 }  // namespace lockstep::test

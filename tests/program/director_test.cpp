@@ -18,6 +18,7 @@ std::vector<proto::Report> reports_ending_at(float weight) {
   std::vector<proto::Report> reports(2);
   for (int rank = 0; rank < 2; ++rank) {
     proto::BucketSample& sample = *reports[rank].add_samples();
+    sample.add_index(5);
     sample.add_weights_before(1);
     sample.add_gradient(static_cast<float>(1 + 2 * rank));
     sample.add_weights_after(weight);
@@ -76,6 +77,38 @@ TEST_CASE("the check of the first update allows the wire's rounding and no more"
   CHECK_FALSE(passes("ring:wire=fp16", 0.752F));
   CHECK_FALSE(passes("ps:wire=bf16", 1));  // no update at all
   CHECK(passes("none", 1));
+}
+
+TEST_CASE("the check of the first update follows the recipe") {
+  Registry registry = standard_registry();
+  UpdateRule rule{UpdateRule::Kind::sgd, 0.1F, 0.9F, 0.5F};
+  const auto passes = [&](float weight) {
+    return !find_fault(reports_ending_at(weight), parse_arm("ring", registry), rule);
+  };
+  rule.nesterov = true;
+  CHECK((passes(0.525F) && !passes(0.75F)));  // 1 - 0.1 (1 + 0.9) (2 + 0.5)
+  rule.undecayed = {{0, 5}, {6, 1}};
+  CHECK(passes(0.525F));
+  rule.undecayed = {{5, 1}};
+  CHECK((passes(0.62F) && !passes(0.525F)));
+  rule.schedule.emplace(RateRecipe{.scaling = RateRecipe::Scaling::linear}, 512, 0, 1);
+  CHECK((passes(0.24F) && !passes(0.62F)));
+}
+
+TEST_CASE("--no-bn-decay spares the batch norms' parameters, and no others") {
+  Registry registry = standard_registry();
+  const auto experiment = experiment_for({.command = "compare", .given = {{"--no-bn-decay", ""}}}, 2, registry);
+  const std::vector<Range> spared = rule_of(experiment).undecayed;
+  for (const Parameter& parameter : graph_of(experiment.work()).parameters) {
+    std::size_t overlap = 0;
+    for (const Range range : spared) {
+      const std::size_t from = std::max(range.offset, parameter.range.offset);
+      overlap += std::max(from, std::min(range.end(), parameter.range.end())) - from;
+    }
+    INFO(parameter.name);
+    CHECK(overlap == (parameter.shape.size() == 1 && parameter.name != "fc.bias" ? parameter.range.count : 0));
+  }
+  CHECK(spared.size() == 53);
 }
 
 }  // namespace lockstep::test

@@ -65,7 +65,9 @@ TEST_CASE("a backend that drops a bucket, or lets a replica drift, is wrong and 
   check_fails(faulty("fault=drift,rank=2,step=4"), "", "wrong", "rank 2 ended with other weights than rank 0");
 }
 
-TEST_CASE("a loss that is not finite is wrong") { check_fails("ring", "--lr 1e20", "wrong", "the loss is not finite"); }
+TEST_CASE("a loss that is not finite is wrong, and stops a run that would take hours") {
+  check_fails("ring", "--lr 1e20 --steps 1000000", "wrong", "the loss is not finite on rank ");
+}
 
 TEST_CASE("a backend that is slow on first use is marked unsteady without a warm-up") {
   const std::string arm = faulty("fault=sleep,rank=all,seconds=3");

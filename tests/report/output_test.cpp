@@ -145,7 +145,7 @@ TEST_CASE("the CSV files have the promised columns, and no line for the control"
       "comm_cost_ms,compute_ms,exposed_ms,wait_ms,exchange_ms,bytes,busiest_link_bytes,bound_ms,warnings,"));
   CHECK(lines[1] ==
         "ps,2,measured,ok,64,64,64,250,250,0.5,90,225,25,0,0,102228128,102228128,,"
-        "bytes-modelled;oversubscribed,90,90,16,0,2,2,0.05,7.5,6,,,,,,");
+        "bytes-modelled;oversubscribed,90,90,16,0,2,2,0.05,7.5,6,,,,,,,,,0");
   CHECK(stored(results, "pairs.csv") ==
         "arm,baseline,workers,ratio,low,high,verdict,bytes\nring,ps,2,1.25,1.25,1.25,faster,\n");
 }
@@ -157,7 +157,7 @@ TEST_CASE("every file can be derived after any number of trials") {
     CHECK(occurrences(chart, "images/s</title>") + occurrences(chart, ">skipped<") == 2);
   }
   const proto::Results unstarted = make_results({"ps"}, {2}, 1);
-  CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(30, ','));
+  CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(33, ','));
 }
 
 TEST_CASE("a wrong result is named, and gets no bar") {
@@ -193,7 +193,7 @@ TEST_CASE("bytes that were not counted name their schedule, or are left out") {
   results.mutable_trials(2)->add_warnings("bytes-modelled");
   results.mutable_trials(2)->set_bytes_modelled_by("halving");
   CHECK_THAT(stored(results, "results.csv"),
-             ContainsSubstring(",102228128,,,bytes-unknown,") && ContainsSubstring(",halving\n"));
+             ContainsSubstring(",102228128,,,bytes-unknown,") && ContainsSubstring(",halving,"));
   const std::string report = format_report(summarize(results));
   CHECK_THAT(report, ContainsSubstring("halving for ring.") && ContainsSubstring("bytes-unknown: the plug-in"));
   CHECK(occurrences(report, "97.5 MiB") == 1);

@@ -134,6 +134,20 @@ float ExchangeCase::made_up_gradient(Rank rank, Step step, std::size_t index, fl
   return Random(2).fork(rank).fork(step).uniform(index) - 0.5F + weight;
 }
 
+UpdateRule ExchangeCase::large_batch_rule() {
+  const RateRecipe recipe{.base_rate = 0.05,
+                          .base_batch = 1,
+                          .scaling = RateRecipe::Scaling::linear,
+                          .warmup_epochs = 1,
+                          .decay = RateRecipe::Decay::step,
+                          .decay_epochs = {2}};
+  return {.momentum = 0.9F,
+          .weight_decay = 0.1F,
+          .nesterov = true,
+          .schedule = RateSchedule(recipe, 4, 1, 3),
+          .undecayed = {{0, 1}, {5, 2}, {7, 3}, {60, 140}, {299, 5}, {999, 6}, {1519, 1}}};
+}
+
 void take_part(Group& group, const Arm& arm, const ExchangeCase& given, ExchangeOutcome& outcome) {
   const std::vector<Bucket> buckets = buckets_of(given.bucket_lengths);
   const int ranks = group.size();
@@ -144,7 +158,7 @@ void take_part(Group& group, const Arm& arm, const ExchangeCase& given, Exchange
   const ExchangeContext context{group,   given.cluster, arm.settings, rank.device(), rank.arenas(),
                                 buckets, given.rule,    meter,        given.timeout};
   const auto exchange = arm.backend.create(context);
-  for (Step step = 0; step < given.steps; ++step) {
+  for (Step step = given.first_step; step < given.first_step + given.steps; ++step) {
     for (const Bucket& bucket : buckets) {
       if (context.is_worker()) rank.backward(step, bucket.range, *ready[bucket.index]);
       exchange->submit(step, bucket, *ready[bucket.index]);
@@ -173,17 +187,24 @@ bool ExchangeOutcome::replicas_identical() const {
 }
 
 double ExchangeOutcome::error(const ExchangeCase& given) const {
+  const UpdateRule& rule = given.rule;
   double worst = 0;
   for (std::size_t i = 0; i < weights[0].size(); ++i) {
     double weight = initial_weight(i);
     double velocity = 0;
-    for (Step step = 0; step < given.steps; ++step) {
+    const bool spared =
+        std::ranges::any_of(rule.undecayed, [&](Range range) { return range.offset <= i && i < range.end(); });
+    for (Step step = given.first_step; step < given.first_step + given.steps; ++step) {
       double mean = 0;
       for (Rank rank = 0; rank < given.cluster.workers; ++rank) {
         mean += static_cast<double>(given.gradient(rank, step, i, static_cast<float>(weight))) / given.cluster.workers;
       }
-      velocity = given.rule.momentum * velocity + mean + given.rule.weight_decay * weight;
-      weight = given.rule.kind == UpdateRule::Kind::mean ? mean : weight - given.rule.lr * velocity;
+      // As the documentation of torch.optim.SGD has it.
+      double g = spared ? mean : mean + rule.weight_decay * weight;
+      velocity = step == given.first_step ? g : rule.momentum * velocity + g;
+      g = rule.nesterov ? g + rule.momentum * velocity : velocity;
+      const double rate = rule.schedule ? rule.schedule->at(step) : rule.lr;
+      weight = rule.kind == UpdateRule::Kind::mean ? mean : weight - rate * g;
     }
     if (!std::isfinite(weights[0][i])) return INFINITY;
     worst = std::max(worst, std::abs(weights[0][i] - weight));

@@ -18,6 +18,7 @@ std::vector<Bucket> buckets_of(const std::vector<std::size_t>& lengths);
 struct ExchangeCase {
   Cluster cluster;
   std::vector<std::size_t> bucket_lengths{1000, 3, 517};
+  Step first_step = 0;
   Step steps = 3;
   UpdateRule rule{UpdateRule::Kind::sgd, 0.1F, 0.9F, 0.01F};
   bool one_arena = false;
@@ -30,6 +31,8 @@ struct ExchangeCase {
   Seconds timeout = kTestTimeout;
 
   static float made_up_gradient(Rank rank, Step step, std::size_t index, float weight);
+  /// Nesterov's momentum, another rate at each of three steps, and stretches without decay across segments and buckets.
+  static UpdateRule large_batch_rule();
 };
 
 struct ExchangeOutcome {

@@ -3,13 +3,14 @@
 namespace lockstep {
 
 TrainingLoop::TrainingLoop(const ExchangeContext& context, Exchange& exchange, Program& program, const DataSet& data,
-                           const DataShape& shape, int batch, int input_threads)
+                           const DataShape& shape, int batch, std::uint64_t seed)
     : context_(context),
       exchange_(exchange),
       program_(program),
       overlap_(context.settings.overlap()),
+      noise_(Random(seed).fork("noise").fork(context.rank())),
       loader_(data, shape, context.device,
-              {.rank = context.rank(), .workers = context.cluster.workers, .batch = batch, .threads = input_threads}),
+              {.rank = context.rank(), .workers = context.cluster.workers, .batch = batch}),
       begun_(context.device.make_event()),
       ready_(context.buckets.size()),
       compute_(context.device.make_low_priority_stream()) {
@@ -21,7 +22,7 @@ StepTimes TrainingLoop::run_step(Step step, const BucketHook& on_bucket) {
   const LoadedBatch input = loader_.take(step, context_.deadline());
   compute_->record(*begun_);
 
-  program_.forward({input.images, input.labels, input.is_unchanged}, *compute_);
+  program_.forward({input.images, input.labels, input.is_unchanged, noise_.bits(step)}, *compute_);
   std::size_t released = 0;
   for (const Bucket& bucket : context_.buckets) {
     program_.backward_through(bucket.ready_after_node, *compute_);

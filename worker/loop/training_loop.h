@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/base/random.h"
 #include "common/exchange/exchange.h"
 #include "worker/data/loader.h"
 #include "worker/engine/engine.h"
@@ -24,10 +25,13 @@ class TrainingLoop {
   /// `context` is the one that `exchange` was made from. After a failure, destroy the exchange first: its thread may
   /// still be using this loop's events.
   TrainingLoop(const ExchangeContext& context, Exchange& exchange, Program& program, const DataSet& data,
-               const DataShape& shape, int batch, int input_threads = LoaderOptions{}.threads);
+               const DataShape& shape, int batch, std::uint64_t seed = 0);
 
   /// Any step may be the first. Input is prepared ahead for those that follow it.
   StepTimes run_step(Step step, const BucketHook& on_bucket);
+
+  /// The program's, which is idle between steps.
+  Stream& stream() { return *compute_; }
 
  private:
   Seconds time_in_flight(TimePoint end);
@@ -40,6 +44,7 @@ class TrainingLoop {
   Exchange& exchange_;
   Program& program_;
   bool overlap_;
+  Random noise_;
   Loader loader_;
   std::unique_ptr<Event> begun_;
   std::vector<std::unique_ptr<Event>> ready_;

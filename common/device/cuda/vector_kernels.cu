@@ -66,7 +66,8 @@ struct Sgd {
   LOCKSTEP_KERNEL Updated read(std::size_t i) const {
     const float g = gradient[i] * step.gradient_scale + weights[i] * step.weight_decay;
     const float v = velocity[i] * step.momentum + g;
-    return {weights[i] - v * step.lr, v};
+    const float direction = step.nesterov ? g + v * step.momentum : v;
+    return {weights[i] - direction * step.lr, v};
   }
   LOCKSTEP_KERNEL void write(std::size_t i, Updated updated) const {
     weights[i] = updated.weight;

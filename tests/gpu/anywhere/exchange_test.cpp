@@ -27,6 +27,7 @@ std::vector<float> do_vector_maths(Device& device, std::size_t count, std::size_
   stream->scale(part(1), part(2), 0.3F);
   stream->scale(part(2), part(2), -1.7F);
   stream->sgd({0.1F, 0.9F, 0.01F, 1.0F / 3}, part(0), part(1), part(2));
+  stream->sgd({0.1F, 0.9F, 0.01F, 1.0F / 3, true}, part(0), part(1), part(2));
   stream->zero(part(2).first(count / 2));
   return download(*stream, memory);
 }
@@ -34,9 +35,11 @@ std::vector<float> do_vector_maths(Device& device, std::size_t count, std::size_
 void check_exchange(const std::string& arm, int workers, std::uint64_t seed, double tolerance) {
   const int gpus = fresh_gpus(seed);
   CAPTURE(arm, workers, seed);
-  const ExchangeCase given{.cluster = {workers}, .bucket_lengths = {300, 3, 0, 117}, .open_device = [&](Rank rank) {
-                             return rank < workers ? cuda::open_gpu(rank % gpus) : make_host_device();
-                           }};
+  const ExchangeCase given{
+      .cluster = {workers},
+      .bucket_lengths = {300, 3, 0, 117},
+      .rule = ExchangeCase::large_batch_rule(),
+      .open_device = [&](Rank rank) { return rank < workers ? cuda::open_gpu(rank % gpus) : make_host_device(); }};
   const ExchangeOutcome outcome = run_exchange(Arms()[arm], given);
   CHECK(outcome.replicas_identical());
   CHECK(outcome.error(given) <= tolerance);

@@ -1,0 +1,54 @@
+#include "experiments/director/resumption.h"
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "experiments/job/admission.h"
+#include "experiments/rank/checkpoints.h"
+#include "experiments/report/consistency.h"
+#include "experiments/report/results_store.h"
+
+namespace lockstep {
+namespace {
+
+/// A job may come back on another host of the same kind, and with more patience.
+proto::Results what_must_stay(const proto::Results& results) {
+  proto::Results part;
+  part.set_lockstep_version(results.lockstep_version());
+  *part.mutable_experiment() = results.experiment();
+  part.mutable_experiment()->clear_timeout_s();
+  part.mutable_experiment()->mutable_compute()->clear_plans();
+  part.mutable_machine()->set_processor(results.machine().processor());
+  part.mutable_machine()->set_cores(results.machine().cores());
+  *part.mutable_machine()->mutable_gpus() = results.machine().gpus();
+  *part.mutable_libraries() = results.libraries();
+  *part.mutable_plan() = results.plan();
+  return part;
+}
+
+}  // namespace
+
+bool has_result(const proto::Results& results, const proto::Trial& trial) {
+  return std::ranges::any_of(results.trials(),
+                             [&](const proto::TrialResult& result) { return result.trial().index() == trial.index(); });
+}
+
+bool has_checkpoints(const proto::Experiment& experiment, const proto::Trial& trial) {
+  return trial.steps_per_epoch() > 0 && steps_of(experiment, trial) > trial.steps_per_epoch();
+}
+
+proto::Results resume(const proto::Results& planned, const std::string& folder) {
+  proto::Results results = read_results(folder);
+  if (const auto difference = first_difference(what_must_stay(results), what_must_stay(planned))) {
+    throw InputError(fmt::format("cannot resume {}, which was started otherwise: {}", in_quotes(folder), *difference));
+  }
+  results.mutable_experiment()->set_timeout_s(planned.experiment().timeout_s());
+  results.add_resumed_at(planned.started_at());
+  auto& trials = *results.mutable_trials();
+  trials.erase(std::stable_partition(trials.begin(), trials.end(), is_finished), trials.end());
+  for (const proto::TrialResult& result : trials) Checkpoints::of_trial(folder, result.trial().index()).remove();
+  return results;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "experiments/report/axis.h"
+#include "experiments/report/series.h"
+#include "experiments/report/summary.h"
+
+namespace lockstep {
+
+/// Accuracy and the two losses, each by epoch and by time, with a line for each arm and worker count. Some row must
+/// have epochs.
+class LearningPlot {
+ public:
+  LearningPlot(svg::Canvas& canvas, const Summary& summary);
+
+  [[nodiscard]] static double width();  // with its axes
+  [[nodiscard]] std::vector<svg::LegendEntry> legend() const;
+
+  /// Returns where it ends.
+  [[nodiscard]] double draw(svg::Point corner) const;
+
+ private:
+  enum class Quantity { kAccuracy, kValidationLoss, kTrainingLoss };
+  enum class Along { kEpochs, kSeconds };
+
+  static std::optional<double> value_of(const Summary::Epoch& epoch, Quantity quantity);
+  static double position_of(const Summary::Epoch& epoch, Along along);
+
+  /// None if no epoch has the quantity.
+  [[nodiscard]] std::optional<Interval> range_of(Quantity quantity) const;
+  /// Returns the value at its right end. The left one is 0.
+  [[nodiscard]] double draw_bottom_axis(const svg::Box& panel, Along along) const;
+  void draw_panel(const svg::Box& panel, Quantity quantity, Along along) const;
+
+  svg::Canvas& canvas_;
+  const Summary& summary_;
+  std::vector<svg::Series> series_;  // one for each row
+};
+
+}  // namespace lockstep

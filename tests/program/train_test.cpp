@@ -1,0 +1,269 @@
+#include <cmath>
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+#include "common/base/files.h"
+#include "common/base/units.h"
+#include "experiments/rank/catalogue.h"
+#include "experiments/rank/checkpoints.h"
+#include "experiments/report/results_store.h"
+#include "tests/program/program.h"
+#include "tests/support/catch.h"
+#include "tests/worker/data_support.h"
+#include "worker/engine/engines.h"
+#include "worker/formats/safetensors.h"
+#include "worker/weights/state.h"
+
+namespace lockstep::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kValidationSamples = 37;
+
+/// IDX files of noisy 8x8 images in three classes, each with a bright stripe at a height of its own.
+struct Stripes {
+  explicit Stripes(char training_samples = 65) {
+    write("train", training_samples);
+    write("t10k", kValidationSamples);
+  }
+
+  void write(const std::string& name, char count) const {
+    std::string images{0, 0, 8, 3, 0, 0, 0, count, 0, 0, 0, 8, 0, 0, 0, 8};
+    std::string labels{0, 0, 8, 1, 0, 0, 0, count};
+    for (int sample = 0; sample < count; ++sample) {
+      labels += static_cast<char>(sample % 3);
+      for (int pixel = 0; pixel < 64; ++pixel) {
+        images += static_cast<char>(Random(count).below(images.size(), 100) + (pixel / 24 == sample % 3 ? 150 : 0));
+      }
+    }
+    write_files(folder, {{name + "-images-idx3-ubyte", images}, {name + "-labels-idx1-ubyte", labels}});
+  }
+
+  [[nodiscard]] std::string options(const std::string& model = "lenet5") const {
+    return " --engine onednn --threads 1 --verbose --out run --data " + folder.path() + " --model " + model + " ";
+  }
+
+  ScratchFolder folder;
+};
+
+void require_success(Lockstep& run) {
+  const int status = run.wait();
+  INFO(run.log());
+  REQUIRE(status == 0);
+}
+
+/// Returns soon after that, at no particular point of a step or of the next checkpoint.
+void await_checkpoint(const std::string& out) {
+  const Deadline deadline = deadline_in(Seconds(60));
+  while (Checkpoints::of_trial(out, 0).latest() == 0 && Clock::now() < deadline) {
+    std::this_thread::sleep_for(Seconds(0.002));
+  }
+}
+
+/// The two runs of one trial have the same weights, losses, accuracies and bytes.
+void check_same_training(const std::string& resumed, const std::string& unbroken) {
+  const proto::TrialResult ours = read_results(resumed).trials(0);
+  const proto::TrialResult theirs = read_results(unbroken).trials(0);
+  CHECK(std::ranges::count(ours.warnings(), "resumed") == 1);
+  CHECK(ours.ranks(0).weights_hash() == theirs.ranks(0).weights_hash());
+  CHECK(ours.busiest_link_bytes() == theirs.busiest_link_bytes());
+  for (const char* column : {"epoch", "train_loss", "val_loss", "val_top1"}) {
+    const auto cell = [&](const CsvRow& row) { return row.at(column); };
+    CHECK(std::ranges::equal(read_csv(resumed + "/epochs.csv"), read_csv(unbroken + "/epochs.csv"), {}, cell, cell));
+  }
+  CHECK(Checkpoints::all_in(resumed).empty());
+}
+
+std::vector<float> stored_floats(const std::string& path, const std::string& name) {
+  const safetensors::Reader reader{InputFile(path)};
+  return reader.floats(reader.tensor(name));
+}
+
+}  // namespace
+
+TEST_CASE("of 65 samples two workers take 64 an epoch, and global batch, rate and accuracy stand by the throughput") {
+  const Stripes data;
+  Lockstep run("train ps:placement=dedicated ring" + data.options() +
+               "--batch 32 --workers 1,2 --epochs 12 --lr 0.05 --target-accuracy 90%");
+  require_success(run);
+  CHECK_THAT(run.log(), ContainsSubstring("a remainder smaller than the global batch is left out"));
+  const proto::Results results = read_results(run.path("run"));
+  CHECK(results.experiment().work().classes() == 3);
+  for (const proto::TrialResult& result : results.trials()) {
+    const int workers = static_cast<int>(result.trial().workers());
+    for (int rank = 0; rank < workers; ++rank) CHECK(result.ranks(rank).steps_size() == 24 / workers);
+  }
+  const std::vector<CsvRow> epochs = read_csv(run.path("run/epochs.csv"));
+  CHECK(epochs.size() == 4 * 12);
+  for (const CsvRow& epoch : epochs) CHECK(number(epoch, "val_count") == kValidationSamples);
+  const CsvRow row = run.result("ring", 2);
+  CHECK((row.at("global_batch") == "64" && row.at("lr") == "0.05"));
+  CHECK(number(row, "val_top1") > 0.9);
+  CHECK(number(row, "seconds_to_target") <= number(epochs.back(), "seconds"));
+  CHECK_THAT(run.output(), ContainsSubstring("batch  rate  images/s") && ContainsSubstring("top-1"));
+  CHECK(Checkpoints::all_in(run.path("run")).empty());
+}
+
+TEST_CASE("lenet5 as 1x64, 2x32 and 4x16 learns alike on each backend, under the whole recipe") {
+  const Stripes data;
+  Lockstep run("train ps ring shm" + data.options() +
+               "--global-batch 64 --workers 1,2,4 --epochs 4 --augment crop --nesterov --lr 0.02 --lr-scaling linear "
+               "--lr-base-batch 16 --lr-warmup 2 --lr-decay cosine");
+  require_success(run);
+  CHECK(number(run.result("ps", 4), "lr") == Approx(0.08));
+  const std::vector<CsvRow> epochs = read_csv(run.path("run/epochs.csv"));
+  REQUIRE(epochs.size() == 9 * 4);
+  REQUIRE(number(epochs[0], "val_loss") - number(epochs[3], "val_loss") > 1e-3);
+  for (std::size_t i = 0; i < epochs.size(); ++i) {
+    CHECK(number(epochs[i], "val_loss") == Approx(number(epochs[i % 4], "val_loss")).epsilon(1e-5));
+  }
+}
+
+TEST_CASE("workers with different data and statistics give one accuracy, that of the saved model") {
+  const std::string arm = GENERATE("ring", "none");
+  const Stripes data(16);
+  Lockstep run(
+      "train " + arm + data.options("resnet18") +
+      "--image-size 8 --batch 4 --workers 2 --epochs 1 --lr 1e-4 --no-bn-decay --weight-decay 1 --save w.safetensors");
+  require_success(run);
+
+  const proto::Experiment experiment = read_results(run.path("run")).experiment();
+  const Graph graph = graph_of(experiment.work());
+  ModelState state = load_state(graph, run.path("w.safetensors"));
+  std::vector<float> gradients(state.weights.size());
+  const auto engine = make_engine("onednn");
+  const auto device = engine->open_device(0);
+  const auto program =
+      engine->bind({graph, *device, kValidationSamples, 1, "fp32", state.weights, gradients, state.statistics});
+  const Samples all = whole_validation_set(*data_of(experiment), 1, 1, shape_of(experiment.work()));
+  program->evaluate({all.images, all.labels}, *device->make_stream());
+  double loss = 0;
+  double correct = 0;
+  for (int sample = 0; sample < kValidationSamples; ++sample) {
+    const std::span<const float> scores = program->logits().subspan(3 * sample, 3);
+    const double own = scores[all.labels[sample]];
+    loss += std::log(std::exp(scores[0] - own) + std::exp(scores[1] - own) + std::exp(scores[2] - own));
+    correct += own == std::ranges::max(scores) ? 1 : 0;
+  }
+  const CsvRow epoch = read_csv(run.path("run/epochs.csv")).at(0);
+  CHECK(number(epoch, "val_loss") == Approx(loss / kValidationSamples).epsilon(1e-4));
+  CHECK(number(epoch, "val_top1") == Approx(correct / kValidationSamples));
+}
+
+TEST_CASE("a run that is killed and resumed ends with the weights of an unbroken one") {
+  const std::string arm = GENERATE("ps", "ps:wire=bf16", "ps:servers=2,placement=both,wire=bf16", "ring", "shm");
+  INFO(arm);
+  const Stripes data;
+  const std::string command = "train " + arm + data.options() +
+                              "--batch 4 --workers 2 --epochs 12 --augment crop --lr 0.002 --lr-decay cosine ";
+  Lockstep unbroken(command);
+  require_success(unbroken);
+
+  Lockstep killed(command + "--resume");
+  const std::string out = killed.path("run");
+  await_checkpoint(out);
+  const bool one_rank = arm == "ring";  // which the director survives, and records as a failure
+  kill(one_rank ? killed.rank_ids().back() : killed.id(), SIGKILL);
+  REQUIRE(killed.wait() == (one_rank ? 1 : -SIGKILL));
+  REQUIRE_FALSE(killed.left_ranks_behind());
+
+  Lockstep resumed(command + "--resume --out " + out);
+  require_success(resumed);
+  check_same_training(out, unbroken.path("run"));
+}
+
+TEST_CASE("a plug-in is resumed too, with each worker's statistics, and only with the same settings") {
+  const Stripes data(8);
+  const std::string options =
+      data.options("resnet18") + "--image-size 8 --batch 4 --workers 2 --epochs 2 --save w.safetensors ";
+  Lockstep unbroken("train ring" + options);
+  require_success(unbroken);
+
+  const std::string command = "train " + faulty("fault=stop,step=1") + options;
+  Lockstep killed(command);
+  killed.wait_for_stopped_rank();
+  kill(killed.id(), SIGKILL);
+  REQUIRE_FALSE(killed.left_ranks_behind());
+  const std::string out = killed.path("run");
+  const std::string checkpoint = Checkpoints::of_trial(out, 0).folder() + "/epoch-1/";
+  CHECK((stored_floats(checkpoint + "rank-0.safetensors", "statistics") !=
+         stored_floats(checkpoint + "rank-1.safetensors", "statistics")));
+
+  Lockstep afresh(command + "--out " + out);
+  CHECK(afresh.wait() == 2);
+  CHECK_THAT(afresh.log(), ContainsSubstring("give --resume"));
+  Lockstep changed(command + "--resume --momentum 0.5 --out " + out);
+  CHECK(changed.wait() == 2);
+  CHECK_THAT(changed.log(), ContainsSubstring("experiment.optimizer.momentum: 0.9 -> 0.5"));
+
+  Lockstep resumed(command + "--resume --timeout 90s --out " + out);
+  kill(resumed.wait_for_stopped_rank(), SIGCONT);
+  require_success(resumed);
+  check_same_training(out, unbroken.path("run"));
+  CHECK((read_file(resumed.path("w.safetensors"), kGiB) == read_file(unbroken.path("w.safetensors"), kGiB)));
+}
+
+TEST_CASE("compare and exchange keep their finished trials when resumed") {
+  const std::string command = GENERATE("compare ring --model lenet5 --batch 2", "exchange ps ring --bytes 4KiB") +
+                              std::string(" --engine onednn --workers 2 --repeats 1 --verbose --out ");
+  Lockstep first(command + "run");
+  require_success(first);
+  proto::Results cut = read_results(first.path("run"));
+  cut.mutable_trials()->RemoveLast();
+  write_results(cut, first.path("run"));
+
+  Lockstep resumed(command + first.path("run") + " --resume");
+  require_success(resumed);
+  CHECK(resumed.rank_ids().size() == cut.plan().rbegin()->workers());
+  const proto::Results whole = read_results(first.path("run"));
+  CHECK(whole.trials_size() == whole.plan_size());
+  CHECK(whole.trials(0).setup_s() == cut.trials(0).setup_s());
+}
+
+TEST_CASE("a checkpoint counts only once it is whole, and then replaces the one before") {
+  const ScratchFolder folder;
+  const Checkpoints checkpoints = Checkpoints::of_trial(folder.path(), 3);
+  std::vector<float> values{1};
+  const Checkpoints::Tensors tensors{{"weights", Buffer<float>(values)}};
+  checkpoints.write(9, 0, {}, tensors);
+  CHECK(checkpoints.latest() == 0);
+  checkpoints.commit(9);
+  values[0] = 2;
+  checkpoints.write(10, 0, {}, tensors);
+  (void)checkpoints.read(checkpoints.latest(), 0, tensors);
+  CHECK(values[0] == 1);
+  checkpoints.commit(10);
+  CHECK(checkpoints.latest() == 10);
+  CHECK(std::distance(fs::directory_iterator(checkpoints.folder()), {}) == 1);
+}
+
+TEST_CASE("a checkpoint of format 1 still opens, unless it is damaged, newer or another model's") {
+  const ScratchFolder folder;
+  fs::copy(source_path("tests/program/samples/checkpoint-1"), folder.path(), fs::copy_options::recursive);
+  const Checkpoints checkpoints(folder.path());
+  std::vector<float> all(8);
+  const Buffer<float> memory(all);
+  Checkpoints::Tensors tensors{
+      {"weights", memory.slice(0, 3)}, {"statistics", memory.slice(3, 2)}, {"backend.0", memory.slice(5, 3)}};
+  const proto::Report report = checkpoints.read(checkpoints.latest(), 0, tensors);
+  CHECK(all == std::vector<float>{1, 2, 3, 4, 5, 6, 7, 8});
+  CHECK(report.record().steps(0).loss() == 2.25);
+  CHECK(report.evaluations(0).correct() == 30);
+
+  const std::string file = folder / "epoch-1/rank-0.safetensors";
+  std::string bytes = read_file(file, kMiB);
+  bytes.back() ^= 1;
+  write_atomically(file, bytes);
+  CHECK_THROWS_SAYING(checkpoints.read(1, 0, tensors), InputError, "its tensors are damaged");
+  tensors["weights"] = memory.slice(0, 2);
+  CHECK_THROWS_SAYING(checkpoints.read(1, 0, tensors), InputError, "'weights' has another length");
+  write_atomically(folder / "epoch-1/rank-0.json", R"({"format_version": 2})");
+  CHECK_THROWS_SAYING(checkpoints.read(1, 0, tensors), InputError, "use a newer lockstep");
+}
+
+}  // namespace lockstep::test
