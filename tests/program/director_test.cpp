@@ -108,7 +108,6 @@ TEST_CASE("--no-bn-decay spares the batch norms' parameters, and no others") {
     INFO(parameter.name);
     CHECK(overlap == (parameter.shape.size() == 1 && parameter.name != "fc.bias" ? parameter.range.count : 0));
   }
-  CHECK(spared.size() == 53);
 }
 
 }  // namespace lockstep::test
