@@ -95,7 +95,7 @@ TEST_CASE("the check of the first update follows the recipe") {
   CHECK((passes(0.24F) && !passes(0.62F)));
 }
 
-TEST_CASE("--no-bn-decay spares the batch norms' parameters, and no others") {
+TEST_CASE("the option --no-bn-decay spares the batch norms' parameters, and no others") {
   Registry registry = standard_registry();
   const auto experiment = experiment_for({.command = "compare", .given = {{"--no-bn-decay", ""}}}, 2, registry);
   const std::vector<Range> spared = rule_of(experiment).undecayed;
