@@ -162,7 +162,7 @@ std::string format_warnings(const Summary& summary, const std::vector<std::strin
 
 /// `train` asks about accuracy first, so the lack of a verdict on speed is not worth a line.
 std::string format_conclusion(const Summary& summary) {
-  const std::string speed = state_verdict(summary).sentence() + "\n";
+  std::string speed = state_verdict(summary).sentence() + "\n";
   if (!summary.has_epochs()) return speed;
   const bool judged = std::ranges::any_of(
       summary.pairs, [](const Summary::Pair& pair) { return pair.verdict != Summary::Verdict::kNone; });
