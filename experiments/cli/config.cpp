@@ -121,7 +121,8 @@ Options overlay(Options above, const Options& below) {
   const std::multimap<std::string, std::string> rules_out{
       {"--batch", "--global-batch"}, {"--global-batch", "--batch"}, {"--engine", "--replay"},
       {"--engine", "--jitter"},      {"--engine", "--straggler"},   {"--replay", "--engine"},
-      {"--cluster", "--link"},       {"--cluster", "--host-link"},  {"--cluster", "--workers-per-host"}};
+      {"--cluster", "--link"},       {"--cluster", "--host-link"},  {"--cluster", "--workers-per-host"},
+      {"--epochs", "--steps"},       {"--steps", "--epochs"}};
   auto inherited = below.given;
   for (const auto& [given, rival] : rules_out) {
     if (above.has(given)) inherited.erase(rival);

@@ -65,7 +65,8 @@ void restore_full_scale(std::vector<proto::Report>& reports, const Scale& scale,
 /// No exchange can send less than one gradient a step, even in 16 bits, unless it has found another way.
 void require_links_used(const proto::Experiment& experiment, const proto::Trial& trial,
                         const Network::Counters& counters) {
-  if (counters.bytes >= trial.gradient_bytes() / 2 * (experiment.warmup() + experiment.steps())) return;
+  const std::uint64_t steps = experiment.warmup() + experiment.steps() - trial.epochs_done() * trial.steps_per_epoch();
+  if (counters.bytes >= trial.gradient_bytes() / 2 * steps) return;
   throw RunError("its traffic went round the emulated links, which bind only IP sockets");
 }
 

@@ -186,10 +186,12 @@ std::string describe_rounding(const proto::Results& results) {
 
 std::string describe_setting(const proto::Results& results) {
   const proto::Experiment& experiment = results.experiment();
-  return printable(fmt::format("{}{} {} of {} after {}.", describe_machine(results),
+  const std::string warmup = experiment.warmup() == 0 ? "no warm-up" : counted(experiment.warmup(), "warm-up step");
+  const std::string length = experiment.epochs() > 0 ? counted(experiment.epochs(), "epoch") + ", with " + warmup
+                                                     : counted(experiment.steps(), "timed step") + " after " + warmup;
+  return printable(fmt::format("{}{} {} of {}.", describe_machine(results),
                                describe_grouping(results) + describe_servers(results) + describe_rounding(results),
-                               counted(experiment.repeats(), "repeat"), counted(experiment.steps(), "timed step"),
-                               experiment.warmup() == 0 ? "no warm-up" : counted(experiment.warmup(), "warm-up step")));
+                               counted(experiment.repeats(), "repeat"), length));
 }
 
 std::string describe_conditions(const proto::Results& results) {
