@@ -1,6 +1,7 @@
 #include "server/client.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace lockstep::ps {
@@ -8,13 +9,17 @@ namespace lockstep::ps {
 Client::Client(Rank rank, const std::vector<Duty>& duties, std::size_t window, std::size_t senders)
     : ready_(duties.size()) {
   constexpr std::size_t kWindowsAtOneServer = 4;
+  std::set<Chunk> chunks;
   for (const Duty& duty : duties) {
-    if (duty.parent) lanes_[*duty.parent].duties.push_back(&duty);
+    if (!duty.parent) continue;
+    Lane& lane = lanes_[*duty.parent];
+    lane.duties.push_back(&duty);
+    if (chunks.insert(duty.chunk).second) ++lane.credit;
   }
   for (auto& [parent, lane] : lanes_) {
     const std::size_t share =
-        std::min(window / lanes_.size(), kWindowsAtOneServer * window / std::max<std::size_t>(senders, 1));
-    lane.credit = std::max<std::size_t>(2, share);  // with fewer, pushing and pulling could not overlap
+        std::min(window / chunks.size(), kWindowsAtOneServer * window / std::max<std::size_t>(senders, 1));
+    lane.credit *= std::max<std::size_t>(2, share);  // with fewer, pushing and pulling could not overlap
     rotation_.push_back(&lane);
   }
   std::ranges::rotate(rotation_, rotation_.begin() + std::distance(lanes_.begin(), lanes_.upper_bound(rank)));

@@ -11,8 +11,9 @@ namespace lockstep::ps {
 /// bounds a server's memory, and the earliest unanswered segment is always pushed by everyone, so none can deadlock.
 class Client {
  public:
-  /// `window` is in segments, and is divided among the parents. It narrows where a server has more than a few
-  /// `senders`, or the first sum would wait behind all their windows, with the server's link back standing idle.
+  /// `window` is in segments, and is divided among the chunks, so that a relay gets the share of every server behind
+  /// it. It narrows where a server has more than a few `senders`, or the first sum would wait behind all their windows,
+  /// with the server's link back standing idle.
   Client(Rank rank, const std::vector<Duty>& duties, std::size_t window, std::size_t senders);
 
   /// Lifts the window to this parent.

@@ -88,6 +88,17 @@ TEST_CASE("the shard map tiles every bucket, and shares it out by bytes whatever
   }
 }
 
+TEST_CASE("a worker behind a relay keeps every server busy") {
+  Arms arms;
+  const ps::Layout layout(arms["ps:servers=hosts,aggregate=host,relay=first"].settings, {8, 2});
+  const auto duties = ps::duties_of(1, layout, ps::map_shards(layout.chunks(), buckets_of({400}), 10));
+  ps::Client client(1, duties, 2, 4);
+  for (const ps::Duty& duty : duties) client.offer(duty);
+  std::vector<int> pushed(4);
+  client.pump([](const ps::Duty&) { return true; }, [&](const ps::Duty& duty) { ++pushed[duty.chunk]; });
+  CHECK(pushed == std::vector{2, 2, 2, 2});
+}
+
 TEST_CASE("a client pushes in order, and no more than its window ahead") {
   Arms arms;
   const ps::Layout layout(arms["ps"].settings, {2});
