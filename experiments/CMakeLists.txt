@@ -1,4 +1,5 @@
-lockstep_add_library(report FOLDERS stats report PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt Boost::headers)
+lockstep_add_library(report FOLDERS stats report report/charts
+  PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt Boost::headers)
 
 # Ranks and their director, apart from any model or command.
 lockstep_add_library(job FOLDERS job machine PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt)

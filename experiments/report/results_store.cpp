@@ -9,7 +9,7 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "experiments/report/chart.h"
+#include "experiments/report/charts/chart.h"
 #include "experiments/report/consistency.h"
 #include "experiments/report/csv.h"
 #include "experiments/report/json.h"

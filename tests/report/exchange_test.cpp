@@ -6,7 +6,7 @@
 #include "common/base/error.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
-#include "experiments/report/chart.h"
+#include "experiments/report/charts/chart.h"
 #include "experiments/report/csv.h"
 #include "experiments/report/results_store.h"
 #include "experiments/report/table.h"

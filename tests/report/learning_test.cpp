@@ -1,5 +1,5 @@
 #include "common/base/error.h"
-#include "experiments/report/chart.h"
+#include "experiments/report/charts/chart.h"
 #include "experiments/report/csv.h"
 #include "experiments/report/table.h"
 #include "tests/report/made_up_results.h"

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "experiments/report/svg.h"
+#include "experiments/report/charts/svg.h"
 #include "experiments/stats/estimate.h"
 
 namespace lockstep::svg {

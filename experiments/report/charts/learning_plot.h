@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "experiments/report/axis.h"
-#include "experiments/report/series.h"
+#include "experiments/report/charts/axis.h"
+#include "experiments/report/charts/series.h"
 #include "experiments/report/summary.h"
 
 namespace lockstep {

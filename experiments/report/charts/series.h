@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "experiments/report/svg.h"
+#include "experiments/report/charts/svg.h"
 
 namespace lockstep::svg {
 

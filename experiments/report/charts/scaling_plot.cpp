@@ -1,4 +1,4 @@
-#include "experiments/report/scaling_plot.h"
+#include "experiments/report/charts/scaling_plot.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "experiments/report/series.h"
+#include "experiments/report/charts/series.h"
 
 #include <algorithm>
 #include <array>

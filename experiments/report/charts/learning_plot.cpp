@@ -1,4 +1,4 @@
-#include "experiments/report/learning_plot.h"
+#include "experiments/report/charts/learning_plot.h"
 
 #include <algorithm>
 #include <array>

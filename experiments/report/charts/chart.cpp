@@ -1,14 +1,14 @@
-#include "experiments/report/chart.h"
+#include "experiments/report/charts/chart.h"
 
 #include <map>
 
 #include <fmt/core.h>
 
 #include "common/base/text.h"
-#include "experiments/report/exchange_plot.h"
+#include "experiments/report/charts/exchange_plot.h"
+#include "experiments/report/charts/learning_plot.h"
+#include "experiments/report/charts/scaling_plot.h"
 #include "experiments/report/learning.h"
-#include "experiments/report/learning_plot.h"
-#include "experiments/report/scaling_plot.h"
 #include "experiments/report/wording.h"
 
 namespace lockstep {

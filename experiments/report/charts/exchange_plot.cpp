@@ -1,4 +1,4 @@
-#include "experiments/report/exchange_plot.h"
+#include "experiments/report/charts/exchange_plot.h"
 
 #include <algorithm>
 #include <cmath>

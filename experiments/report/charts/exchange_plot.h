@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "experiments/report/axis.h"
-#include "experiments/report/series.h"
+#include "experiments/report/charts/axis.h"
+#include "experiments/report/charts/series.h"
 #include "experiments/report/summary.h"
 
 namespace lockstep {
