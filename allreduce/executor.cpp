@@ -21,10 +21,13 @@ constexpr double kLargestSlab = 8 * kMiB;  // unless one segment is larger
 constexpr std::size_t kFewestSlabsUnderWay = 4;
 constexpr std::size_t kMostSegmentsUnderWay = 32;
 
-/// A deep schedule of few chunks, such as a tree, needs more slabs to keep all its levels busy.
-std::size_t slabs_under_way(const Itinerary& itinerary) {
-  const std::size_t chunks = itinerary.chunks().parts();
-  return std::max(kFewestSlabsUnderWay, std::min<std::size_t>(2 * itinerary.rounds(), kMostSegmentsUnderWay) / chunks);
+Pacing pace(const Settings& settings, const Cluster& /*cluster*/, const Partition& partition, int rounds) {
+  double segments = std::max(1.0, kLargestSlab / static_cast<double>(settings.bytes("segment")));
+  for (Chunk chunk = 0; chunk < partition.parts(); ++chunk) segments = std::min(segments, 1 / partition.share(chunk));
+  // A deep schedule of few chunks, such as a tree, needs more slabs to keep all its levels busy.
+  const std::size_t deep = std::min(2 * static_cast<std::size_t>(rounds), kMostSegmentsUnderWay) / partition.parts();
+  return {segments * static_cast<double>(segment_elements(settings) * sizeof(float)),
+          std::max(kFewestSlabsUnderWay, deep)};
 }
 
 struct Slab {
@@ -48,9 +51,9 @@ class Executor final : public Protocol {
         arenas_(context.arenas),
         workers_(context.cluster.workers),
         itinerary_(topology, context.cluster, context.rank()),
-        most_under_way_(slabs_under_way(itinerary_)),
+        pacing_(pace(context.settings, context.cluster, itinerary_.chunks(), itinerary_.rounds())),
         unfinished_slabs_(context.buckets.size()),
-        staging_(context.device, plan(context), (most_under_way_ + 1) * chunks()),
+        staging_(context.device, plan(context), (pacing_.pieces_under_way + 1) * chunks()),
         codec_(context.settings.wire(), staging_.pool()),
         optimizer_(context.device, context.rule, arenas_.weights.size(), arenas_.carried, context.deadline()),
         download_(context.device.make_stream()),
@@ -98,9 +101,7 @@ class Executor final : public Protocol {
   /// Cuts the buckets into slabs and strands, and returns the length of the longest strand.
   std::size_t plan(const ExchangeContext& context) {
     const Partition& partition = itinerary_.chunks();
-    double segments = std::max(1.0, kLargestSlab / static_cast<double>(context.settings.bytes("segment")));
-    for (Chunk chunk = 0; chunk < partition.parts(); ++chunk) segments = std::min(segments, 1 / partition.share(chunk));
-    const auto most = static_cast<std::size_t>(segments * segment_elements(context.settings));
+    const auto most = static_cast<std::size_t>(pacing_.piece_bytes / sizeof(float));
     std::size_t longest = 0;
     for (const Bucket& bucket : context.buckets) {
       // In multiples of the chunk count, so that every rank sends the same bytes.
@@ -123,7 +124,7 @@ class Executor final : public Protocol {
   }
 
   void start_slabs() {
-    for (; started_ < ready_ && under_way_ < most_under_way_; ++started_, ++under_way_) {
+    for (; started_ < ready_ && under_way_ < pacing_.pieces_under_way; ++started_, ++under_way_) {
       for (std::uint32_t chunk = 0; chunk < chunks(); ++chunk) start(started_, chunk);
     }
   }
@@ -191,7 +192,7 @@ class Executor final : public Protocol {
   Arenas& arenas_;
   int workers_;
   Itinerary itinerary_;
-  std::size_t most_under_way_;
+  Pacing pacing_;
   std::vector<Slab> slabs_;
   std::vector<Strand> strands_;
   std::vector<int> unfinished_slabs_;  ///< by bucket
@@ -223,6 +224,7 @@ Backend schedule_backend(const std::string& name, const std::string& summary, co
           },
       .schedule = [topology](Schedule& sink, const Cluster& cluster, const Settings&) { topology(sink, cluster); },
       .narrows = true,
+      .pacing = pace,
   };
 }
 

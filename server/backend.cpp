@@ -2,6 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "server/client.h"
 #include "server/layout.h"
 #include "server/node.h"
 
@@ -27,6 +28,18 @@ void check(const Settings& settings, const Cluster& /*cluster*/, std::size_t /*a
   }
 }
 
+/// A piece is one segment of every chunk.
+Pacing pace(const Settings& settings, const Cluster& cluster, const Partition& chunks, int /*rounds*/) {
+  const ps::Layout layout(settings, cluster);
+  double largest_share = 0;
+  for (Chunk chunk = 0; chunk < chunks.parts(); ++chunk) largest_share = std::max(largest_share, chunks.share(chunk));
+  Pacing pacing{static_cast<double>(layout.segment_bytes()) / largest_share,
+                ps::window_of_chunk(settings.bytes("window") / layout.segment_bytes(), chunks.parts(),
+                                    layout.children(0, layout.server(0)).size())};
+  if (settings["phases"] == "serial") pacing.barriers = {1, 3};
+  return pacing;
+}
+
 }  // namespace
 
 Backend parameter_server_backend() {
@@ -46,6 +59,7 @@ Backend parameter_server_backend() {
       .segment_bytes = [](const Settings& settings,
                           const Cluster& cluster) { return ps::Layout(settings, cluster).segment_bytes(); },
       .narrows = true,
+      .pacing = pace,
   };
 }
 

@@ -6,9 +6,14 @@
 
 namespace lockstep::ps {
 
+std::size_t window_of_chunk(std::size_t window, std::size_t chunks, std::size_t senders) {
+  constexpr std::size_t kWindowsAtOneServer = 4;
+  const std::size_t share = std::min(window / chunks, kWindowsAtOneServer * window / std::max<std::size_t>(senders, 1));
+  return std::max<std::size_t>(2, share);  // with fewer, pushing and pulling could not overlap
+}
+
 Client::Client(Rank rank, const std::vector<Duty>& duties, std::size_t window, std::size_t senders)
     : ready_(duties.size()) {
-  constexpr std::size_t kWindowsAtOneServer = 4;
   std::set<Chunk> chunks;
   for (const Duty& duty : duties) {
     if (!duty.parent) continue;
@@ -17,9 +22,7 @@ Client::Client(Rank rank, const std::vector<Duty>& duties, std::size_t window, s
     if (chunks.insert(duty.chunk).second) ++lane.credit;
   }
   for (auto& [parent, lane] : lanes_) {
-    const std::size_t share =
-        std::min(window / chunks.size(), kWindowsAtOneServer * window / std::max<std::size_t>(senders, 1));
-    lane.credit *= std::max<std::size_t>(2, share);  // with fewer, pushing and pulling could not overlap
+    lane.credit *= window_of_chunk(window, chunks.size(), senders);
     rotation_.push_back(&lane);
   }
   std::ranges::rotate(rotation_, rotation_.begin() + std::distance(lanes_.begin(), lanes_.upper_bound(rank)));

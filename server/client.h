@@ -7,13 +7,15 @@
 
 namespace lockstep::ps {
 
+/// One chunk's part of a window, in segments. It narrows where a server has more than a few `senders`, or the first sum
+/// would wait behind all their windows, with the server's link back standing idle.
+std::size_t window_of_chunk(std::size_t window, std::size_t chunks, std::size_t senders);
+
 /// Decides when a rank pushes which segment: to each parent in order, with only a window of them unanswered. That
 /// bounds a server's memory, and the earliest unanswered segment is always pushed by everyone, so none can deadlock.
 class Client {
  public:
-  /// `window` is in segments, and is divided among the chunks, so that a relay gets the share of every server behind
-  /// it. It narrows where a server has more than a few `senders`, or the first sum would wait behind all their windows,
-  /// with the server's link back standing idle.
+  /// `window` is in segments. A relay gets the share of every server behind it.
   Client(Rank rank, const std::vector<Duty>& duties, std::size_t window, std::size_t senders);
 
   /// Lifts the window to this parent.

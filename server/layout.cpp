@@ -97,11 +97,11 @@ std::vector<Rank> Layout::children(Chunk chunk, Rank rank) const {
 
 void Layout::publish(Schedule& schedule) const {
   schedule.split(shares_);
-  const auto round = [&](bool upward, bool with_server) {
+  const auto round = [&](bool upward, bool in_host) {
     for (Chunk chunk = 0; chunk < chunks_.parts(); ++chunk) {
       for (Rank rank = 0; rank < cluster_.workers; ++rank) {
         const std::optional<Rank> above = parent(chunk, rank);
-        if (!above || (*above == server(chunk)) != with_server) continue;
+        if (!above || (aggregates_ && cluster_.host_of(*above) == cluster_.host_of(rank)) != in_host) continue;
         if (upward) {
           schedule.add(rank, *above, chunk);
         } else {
@@ -111,10 +111,10 @@ void Layout::publish(Schedule& schedule) const {
     }
     schedule.next_round();
   };
-  round(true, false);
   round(true, true);
-  round(false, true);
+  round(true, false);
   round(false, false);
+  round(false, true);
 }
 
 }  // namespace lockstep::ps

@@ -34,7 +34,8 @@ class Layout {
   /// In the order in which they are summed.
   [[nodiscard]] std::vector<Rank> children(Chunk chunk, Rank rank) const;
 
-  /// The same traffic as a schedule.
+  /// The same traffic as a schedule of four rounds: the hosts' own sums, the pushes, the replies, and the hosts'
+  /// handing out.
   void publish(Schedule& schedule) const;
 
  private:

@@ -5,6 +5,15 @@
 
 namespace lockstep {
 
+/// How a backend feeds its buckets through its schedule. By default one whole bucket goes at a time.
+struct Pacing {
+  double piece_bytes = 0;  ///< of fp32 gradient. The schedule runs once on each piece; 0 for whole buckets.
+  std::size_t pieces_under_way = 1;
+  /// If not empty, buckets go one at a time, and all of a bucket must have come to each of these rounds before any of
+  /// it goes on.
+  std::vector<int> barriers;
+};
+
 /// A way to exchange gradients, as the program knows it before anything runs.
 struct Backend {
   std::string name;
@@ -42,6 +51,8 @@ struct Backend {
   bool needs_gpus = false;
   /// The versions of the libraries that do its work, by name, for the results.
   std::map<std::string, std::string> libraries;
+  /// For prediction. It is given the chunks and the number of rounds of `schedule`.
+  std::function<Pacing(const Settings&, const Cluster&, const Partition&, int)> pacing;
 
   void model_as(const std::string& schedule_name, const Topology& stand_in) {
     model = schedule_name;

@@ -14,7 +14,10 @@ bool is_plugin_path(const std::string& name) { return name.find('/') != std::str
 
 void Registry::add(Backend backend) {
   if (!backend.create) throw InputError(fmt::format("the backend {} has no create()", in_quotes(backend.name)));
-  entries_.push_back({backend.name, backend.summary, {}, std::move(backend)});
+  const auto module =
+      std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.name == backend.name && !entry.backend; });
+  (module == entries_.end() ? entries_.emplace_back() : *module) = {
+      backend.name, backend.summary, {}, std::move(backend)};
 }
 
 void Registry::add_module(const std::string& name, const std::string& summary, const std::string& needs) {

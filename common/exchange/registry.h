@@ -16,6 +16,7 @@ class Registry {
     std::string obstacle;    ///< empty if it can run
   };
 
+  /// It takes the place of a module of the same name.
   void add(Backend backend);
   /// A backend in one of our modules, which is loaded when it is first needed. `needs` says what building it takes.
   void add_module(const std::string& name, const std::string& summary, const std::string& needs);
@@ -42,7 +43,7 @@ class Registry {
 bool is_plugin_path(const std::string& name);
 
 /// Changes whenever a plug-in must be rebuilt.
-inline constexpr std::uint32_t kPluginVersion = 2;
+inline constexpr std::uint32_t kPluginVersion = 3;
 
 /// What a plug-in exports as `lockstep_plugin`. The version is read before anything else is.
 struct Plugin {

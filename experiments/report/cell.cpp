@@ -154,6 +154,7 @@ Cell make_cell(const proto::Results& results, const proto::Arm& arm, std::uint32
   Cell cell{.row = {.arm = printable(arm.name()),
                     .workers = workers,
                     .size = size,
+                    .origin = printable(results.origin()),
                     .control = arm.control(),
                     .requested = !arm.implicit() && std::ranges::binary_search(experiment.workers(), workers),
                     .global_batch = global_batch_of(results, workers),

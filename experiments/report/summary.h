@@ -54,11 +54,19 @@ struct Summary {
     std::uint64_t val_count = 0;
   };
 
+  /// What it takes to reach a prediction's target efficiency.
+  struct Need {
+    std::string link;            // "link" or "host-link"
+    double least_rate = 0;       // in bytes a second; 0 if no rate suffices, or any does
+    double best_efficiency = 0;  // with no limit on that link
+  };
+
   /// One arm at one worker count and, for `exchange`, one size.
   struct Row {
     std::string arm;
     std::uint32_t workers = 0;
     Size size;
+    std::string origin;  // the summary's, except where a prediction extends another run
     bool control = false;
     bool requested = true;  // if not, it only serves the others' figures, and has no CSV line and no bar
     Status status = Status::kSkipped;
@@ -68,11 +76,14 @@ struct Summary {
     std::size_t trials = 0;            // that have run
     std::uint64_t wrong_elements = 0;  // in all of them
     std::string bytes_modelled_by;
+    std::string bottleneck;  // of a prediction: its busiest link, in words
+    std::optional<Need> need;
     std::set<std::string> warnings;
     std::optional<Figures> figures;  // if the status is kOk
     std::vector<Epoch> epochs;       // likewise
     std::optional<Epoch> at_target;  // the first of them to reach the target accuracy
 
+    [[nodiscard]] bool predicted() const { return origin == "predicted"; }
     [[nodiscard]] bool lagged() const {
       return warnings.contains("emulation-lagged") || warnings.contains("replay-lagged");
     }
@@ -108,6 +119,7 @@ struct Summary {
     double images_per_s = 0;
     double comm_cost_ms = 0;
     std::optional<double> ours;
+    bool fitted = false;  // a prediction was calibrated on it
 
     [[nodiscard]] double error() const { return *ours / images_per_s - 1; }
   };
@@ -133,6 +145,8 @@ struct Summary {
   std::vector<Pair> pairs;                        // likewise
   std::vector<Problem> problems;
   std::optional<Reproduction> reproduction;
+  std::vector<std::string> notes;  // on a prediction: what was fitted, and how far to trust it
+  std::optional<double> target_efficiency;
 
   [[nodiscard]] bool is_exchange() const { return !sizes.empty(); }
   [[nodiscard]] bool has_epochs() const;
