@@ -50,11 +50,12 @@ class Executor final : public Protocol {
       : port_(port),
         arenas_(context.arenas),
         workers_(context.cluster.workers),
+        timeline_(context.meter.timeline()),
         itinerary_(topology, context.cluster, context.rank()),
         pacing_(pace(context.settings, context.cluster, itinerary_.chunks(), itinerary_.rounds())),
         unfinished_slabs_(context.buckets.size()),
-        staging_(context.device, plan(context), (pacing_.pieces_under_way + 1) * chunks()),
-        codec_(context.settings.wire(), staging_.pool()),
+        staging_(context.device, plan(context), (pacing_.pieces_under_way + 1) * chunks(), timeline_),
+        codec_(context.settings.wire(), staging_.pool(), timeline_),
         optimizer_(context.device, context.rule, arenas_.weights.size(), arenas_.carried, context.deadline()),
         download_(context.device.make_stream()),
         upload_(context.device.make_stream()) {}
@@ -157,7 +158,9 @@ class Executor final : public Protocol {
       const auto message = arrived_.extract({tag, action.peer});
       if (!message) return;
       if (action.kind == Itinerary::Action::Kind::add) {
-        host_math::add(strand.values.span(), codec_.decode(message.mapped()).span());
+        const Buffer<float> addend = codec_.decode(message.mapped());
+        timed(timeline_, {"sums", "sum", addend.size_bytes()}, nullptr,
+              [&] { host_math::add(strand.values.span(), addend.span()); });
       } else {
         codec_.decode_into(strand.values.span(), message.mapped());
       }
@@ -178,8 +181,10 @@ class Executor final : public Protocol {
     const std::span<float> sum = strand.range.of(arenas_.gradients);
     staging_.to_device(*upload_, sum, std::exchange(strand.values, {}));
     strand.next_action = 0;
-    optimizer_.apply(*upload_, step_, {strand.range.offset, strand.range.offset}, strand.range.of(arenas_.weights), sum,
-                     codec_.scale_after(workers_));
+    timed(timeline_, {"updates", "update", sum.size_bytes()}, upload_.get(), [&] {
+      optimizer_.apply(*upload_, step_, {strand.range.offset, strand.range.offset}, strand.range.of(arenas_.weights),
+                       sum, codec_.scale_after(workers_));
+    });
     if (--slabs_[slab].unfinished_chunks > 0) return;
     port_.after(*upload_, [this, &bucket = *slabs_[slab].bucket] {
       --under_way_;
@@ -191,6 +196,7 @@ class Executor final : public Protocol {
   Port& port_;
   Arenas& arenas_;
   int workers_;
+  Timeline* timeline_;
   Itinerary itinerary_;
   Pacing pacing_;
   std::vector<Slab> slabs_;

@@ -10,6 +10,7 @@ Server::Server(const ExchangeContext& context, const std::vector<Duty>& duties, 
     : arenas_(context.arenas),
       workers_(context.cluster.workers),
       is_worker_(context.is_worker()),
+      timeline_(context.meter.timeline()),
       staging_(staging),
       codec_(codec),
       shard_elements_(plan(duties)),
@@ -65,8 +66,10 @@ bool Server::add_what_is_due(const Duty& duty, Stream& stream) {
 std::span<float> Server::update(Step step, const Duty& duty, Stream& stream) {
   const std::size_t offset = sums_[duty.index].shard_offset;
   const auto weights = master_.empty() ? duty.range.of(arenas_.weights) : Range{offset, duty.range.count}.of(master_);
-  optimizer_.apply(stream, step, {duty.range.offset, offset}, weights, duty.range.of(arenas_.gradients),
-                   codec_.scale_after(workers_));
+  timed(timeline_, {"updates", "server's update", weights.size_bytes()}, &stream, [&] {
+    optimizer_.apply(stream, step, {duty.range.offset, offset}, weights, duty.range.of(arenas_.gradients),
+                     codec_.scale_after(workers_));
+  });
   return weights;
 }
 

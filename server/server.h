@@ -35,6 +35,7 @@ class Server {
   Arenas& arenas_;
   int workers_;
   bool is_worker_;
+  Timeline* timeline_;
   Staging& staging_;
   Codec& codec_;
   std::vector<Sum> sums_;

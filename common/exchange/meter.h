@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/base/time.h"
+#include "common/device/timeline.h"
 #include "common/exchange/bucket.h"
 #include "common/group/cluster.h"
 
@@ -27,9 +28,22 @@ class Meter {
     return since_epoch.count() == 0 ? std::nullopt : std::optional(TimePoint(since_epoch));
   }
 
+  /// When a bucket that was released at `released` had its new weights in place; `end` if that was not reported.
+  /// The flight goes into the timeline, so every backend has its buckets there.
+  TimePoint end_flight(const Bucket& bucket, TimePoint released, TimePoint end) {
+    const TimePoint landing = std::max(released, take_landing(bucket).value_or(end));
+    timeline_.add(
+        {{"buckets", "bucket", bucket.range.count * sizeof(float), static_cast<int>(bucket.index)}, released, landing});
+    return landing;
+  }
+
+  /// For a backend that would show more of its work in a trace: see timed().
+  Timeline* timeline() { return &timeline_; }
+
  private:
   std::vector<std::atomic<std::uint64_t>> bytes_sent_;
   std::vector<std::atomic<Clock::rep>> landed_at_;
+  Timeline timeline_;
 };
 
 }  // namespace lockstep

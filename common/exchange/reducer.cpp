@@ -20,12 +20,13 @@ class ReducerExchange final : public Exchange {
   ReducerExchange(const ExchangeContext& context, std::unique_ptr<Reducer> reducer)
       : arenas_(context.arenas),
         timeout_(context.timeout),
+        timeline_(context.meter.timeline()),
         reducer_(std::move(reducer)),
         scale_(reducer_->averages() ? 1 : 1.0F / context.cluster.workers),
         landings_(context),
         optimizer_(context.device, context.rule, arenas_.weights.size(), arenas_.carried, context.deadline()) {
     if (!reducer_->works_on_device() && !context.device.shares_host_memory()) {
-      staging_.emplace(context.device, std::min(kStagedElements, arenas_.weights.size()), 2);
+      staging_.emplace(context.device, std::min(kStagedElements, arenas_.weights.size()), 2, timeline_);
     }
     summed_ = context.device.make_event();
     stream_ = context.device.make_stream();
@@ -87,8 +88,10 @@ class ReducerExchange final : public Exchange {
     for (const Range piece : cut_evenly(range, staging_ ? kStagedElements : range.count)) sum(piece);
     stream_->record(*summed_);
     updates_->wait(*summed_);
-    optimizer_.apply(*updates_, submission.step, {range.offset, range.offset}, range.of(arenas_.weights),
-                     range.of(arenas_.gradients), scale_);
+    timed(timeline_, {"updates", "update", range.count * sizeof(float)}, updates_.get(), [&] {
+      optimizer_.apply(*updates_, submission.step, {range.offset, range.offset}, range.of(arenas_.weights),
+                       range.of(arenas_.gradients), scale_);
+    });
     updates_->notify([this, bucket = submission.bucket] {
       if (!stopped_) landings_.land(bucket);
     });
@@ -98,12 +101,14 @@ class ReducerExchange final : public Exchange {
     const std::span<float> values = range.of(arenas_.gradients);
     const Buffer<float> view = staging_ ? staging_->to_host(*stream_, values) : Buffer<float>(values);
     if (!reducer_->works_on_device()) stream_->synchronize(deadline_in(timeout_));
-    reducer_->sum({view.span(), range}, *stream_, deadline_in(timeout_));
+    timed(timeline_, {"sums", "all-reduce", values.size_bytes()}, reducer_->works_on_device() ? stream_.get() : nullptr,
+          [&] { reducer_->sum({view.span(), range}, *stream_, deadline_in(timeout_)); });
     if (staging_) staging_->to_device(*stream_, values, view);
   }
 
   Arenas& arenas_;
   Seconds timeout_;
+  Timeline* timeline_;
   std::unique_ptr<Reducer> reducer_;
   float scale_;
   std::atomic<bool> stopped_ = false;

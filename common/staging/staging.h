@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/device/timeline.h"
 #include "common/staging/buffer_pool.h"
 
 namespace lockstep {
@@ -8,8 +9,8 @@ namespace lockstep {
 /// memory it copies nothing that it need not, so a backend is written once for both.
 class Staging {
  public:
-  /// `slots` is how many segments are usually under way.
-  Staging(Device& device, std::size_t segment_elements, std::size_t slots);
+  /// `slots` is how many segments are usually under way. The copies and sums go into `timeline`.
+  Staging(Device& device, std::size_t segment_elements, std::size_t slots, Timeline* timeline = nullptr);
 
   BufferPool& pool() { return pool_; }
 
@@ -26,6 +27,7 @@ class Staging {
 
  private:
   bool shared_;
+  Timeline* timeline_;
   BufferPool pool_;
   Buffer<float> addend_;
 };

@@ -7,7 +7,8 @@ namespace lockstep {
 Bytes Codec::encode(const Buffer<float>& values, float factor) {
   if (!narrows()) return values.as<std::byte>();
   const auto payload = pool_.lease<std::uint16_t>(values.size());
-  narrow(wire_, payload.span(), values.span(), factor);
+  timed(timeline_, {"copies", "narrow", values.size_bytes()}, nullptr,
+        [&] { narrow(wire_, payload.span(), values.span(), factor); });
   return payload.as<std::byte>();
 }
 
@@ -20,9 +21,11 @@ Buffer<float> Codec::decode(const Bytes& payload) {
 
 void Codec::decode_into(std::span<float> values, const Bytes& payload) const {
   if (narrows()) {
-    widen(wire_, values, payload.as<const std::uint16_t>().span());
+    timed(timeline_, {"copies", "widen", values.size_bytes()}, nullptr,
+          [&] { widen(wire_, values, payload.as<const std::uint16_t>().span()); });
   } else if (payload.as<float>().data() != values.data()) {
-    std::memcpy(values.data(), payload.data(), payload.size());
+    timed(timeline_, {"copies", "into place", values.size_bytes()}, nullptr,
+          [&] { std::memcpy(values.data(), payload.data(), payload.size()); });
   }
 }
 

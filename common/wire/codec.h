@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/device/timeline.h"
 #include "common/staging/buffer_pool.h"
 #include "common/wire/wire.h"
 
@@ -8,7 +9,7 @@ namespace lockstep {
 /// Turns host floats into payloads and back. On an fp32 wire both are the same memory.
 class Codec {
  public:
-  Codec(Wire wire, BufferPool& pool) : wire_(wire), pool_(pool) {}
+  Codec(Wire wire, BufferPool& pool, Timeline* timeline = nullptr) : wire_(wire), pool_(pool), timeline_(timeline) {}
 
   [[nodiscard]] bool narrows() const { return wire_ != Wire::fp32; }
   [[nodiscard]] std::size_t payload_bytes(std::size_t elements) const { return elements * element_bytes(wire_); }
@@ -26,6 +27,7 @@ class Codec {
  private:
   Wire wire_;
   BufferPool& pool_;
+  Timeline* timeline_;
 };
 
 }  // namespace lockstep

@@ -45,8 +45,9 @@ Seconds TrainingLoop::time_in_flight(TimePoint end) {
   Seconds total{0};
   TimePoint covered;
   for (const Bucket& bucket : context_.buckets) {
-    const TimePoint from = std::max(covered, release_of(bucket).wait(context_.deadline()));
-    covered = std::max(from, context_.meter.take_landing(bucket).value_or(end));
+    const TimePoint released = release_of(bucket).wait(context_.deadline());
+    const TimePoint from = std::max(covered, released);
+    covered = std::max(from, context_.meter.end_flight(bucket, released, end));
     total += covered - from;
   }
   return total;
