@@ -2,8 +2,8 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS lockstep RUNTIME DESTINATION bin)
-install(TARGETS lockstep_experiments lockstep_job lockstep_proto lockstep_report lockstep_server lockstep_worker
-        LIBRARY DESTINATION lib)
+install(TARGETS lockstep_experiments lockstep_imports lockstep_job lockstep_proto lockstep_report lockstep_server
+        lockstep_worker LIBRARY DESTINATION lib)
 get_target_property(modules lockstep_modules MANUALLY_ADDED_DEPENDENCIES)
 if(modules)
   install(TARGETS ${modules} LIBRARY DESTINATION lib/lockstep)

@@ -4,9 +4,12 @@ lockstep_add_library(report FOLDERS stats report report/charts
 # Ranks and their director, apart from any model or command.
 lockstep_add_library(job FOLDERS job machine PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt)
 
+# Readers of other tools' files.
+lockstep_add_library(imports FOLDERS imports PUBLIC lockstep_common PRIVATE lockstep_report fmt::fmt)
+
 lockstep_add_library(experiments
   FOLDERS cli director emulation launcher plugins presets rank
-  PUBLIC lockstep_allreduce lockstep_job lockstep_report lockstep_server lockstep_worker spdlog::spdlog
+  PUBLIC lockstep_allreduce lockstep_imports lockstep_job lockstep_report lockstep_server lockstep_worker spdlog::spdlog
   PRIVATE CLI11::CLI11 PkgConfig::xxhash tomlplusplus::tomlplusplus)
 
 # The presets are compiled in, so that the program needs no files beside it.
