@@ -15,6 +15,7 @@ find_package(hwy REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_path(CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)  # which ZeroMQ needs anyway
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # Newer Protocol Buffers need their own package file, which Debian 12 does not ship.

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <climits>
+#include <filesystem>
 
 #include <fmt/core.h>
 
@@ -14,6 +14,7 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/transport/proof.h"
 
 namespace lockstep::shm {
 namespace {
@@ -28,11 +29,11 @@ Bytes map(const Descriptor& file, std::size_t bytes, std::size_t length) {
   return Bytes({static_cast<std::byte*>(memory), bytes}, std::shared_ptr<void>(memory, unmap));
 }
 
-/// Tells a rank's memory from whatever else that path leads to on another host or in another container.
-std::string identity_of(const Descriptor& file) {
-  struct stat status{};
-  fstat(file.get(), &status);
-  return fmt::format("{}:{}:{}", status.st_dev, status.st_ino, status.st_size);
+/// The file behind a descriptor's path has a random name. That tells a rank's memory, without opening it, from whatever
+/// the path leads to on another host or in another container.
+bool leads_to(const std::string& path, const std::string& name) {
+  std::error_code unreadable;
+  return std::filesystem::read_symlink(path, unreadable).string().starts_with("/memfd:" + name);
 }
 
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value, const timespec* timeout = nullptr) {
@@ -43,17 +44,18 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
 
 std::vector<Bytes> share(Group& group, std::size_t bytes, Deadline deadline) {
   const std::size_t length = std::max(bytes, kPage);
-  const Descriptor own(memfd_create("lockstep", MFD_CLOEXEC));
+  const std::string name = "lockstep-" + fresh_challenge();
+  const Descriptor own(memfd_create(name.c_str(), MFD_CLOEXEC));
   // Reserved now, since a page that is refused later would be a SIGBUS.
   if (!own || fallocate(own.get(), 0, 0, static_cast<off_t>(length)) != 0) {
     throw RunError(with_cause("cannot get " + format_bytes(bytes) + " of shared memory"));
   }
   std::vector<Bytes> mapped;
   for (const std::string& offer :
-       group.all_gather(fmt::format("/proc/{}/fd/{} {}", getpid(), own.get(), identity_of(own)), deadline)) {
+       group.all_gather(fmt::format("/proc/{}/fd/{} {}", getpid(), own.get(), name), deadline)) {
     const std::vector<std::string> parts = split(offer, ' ');
-    const Descriptor file(open(parts.front().c_str(), O_RDWR | O_CLOEXEC));
-    if (!file || identity_of(file) != parts.back()) {
+    const Descriptor file(leads_to(parts.front(), parts.back()) ? open(parts.front().c_str(), O_RDWR | O_CLOEXEC) : -1);
+    if (!file) {
       throw RunError(
           fmt::format("cannot map rank {}'s memory: shm needs all ranks on one host, under one user and in "
                       "one process namespace",

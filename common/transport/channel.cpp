@@ -10,9 +10,6 @@
 namespace lockstep {
 namespace {
 
-constexpr std::size_t kLongestGreeting = 64 * kKiB;
-constexpr std::size_t kMostWaiting = 512;
-
 void await(const Descriptor& socket, short event, Deadline deadline) {
   pollfd watched{socket.get(), event, 0};
   if (!wait_for_any({&watched, 1}, deadline)) throw PeerError("timed out");
@@ -47,33 +44,6 @@ std::string Channel::receive(std::size_t limit, Deadline deadline) {
     if (auto message = try_receive(limit)) return std::move(*message);
     await(socket_, POLLIN, deadline);
   }
-}
-
-void Lobby::watch(std::vector<pollfd>& watched) const {
-  watched.push_back({listener_.get(), POLLIN, 0});
-  for (const Channel& channel : waiting_) watched.push_back({channel.socket().get(), POLLIN, 0});
-}
-
-std::vector<Lobby::Arrival> Lobby::arrivals() {
-  if (waiting_.size() >= kMostWaiting) waiting_.erase(waiting_.begin());  // the longest silent makes room
-  while (waiting_.size() < kMostWaiting) {
-    Descriptor socket = accept_from(listener_);
-    if (!socket) break;
-    waiting_.emplace_back(std::move(socket));
-  }
-  std::vector<Arrival> arrived;
-  for (Channel& channel : std::exchange(waiting_, {})) {
-    try {
-      if (auto greeting = channel.try_receive(kLongestGreeting)) {
-        arrived.push_back({std::move(channel), std::move(*greeting)});
-      } else {
-        waiting_.push_back(std::move(channel));
-      }
-    } catch (const PeerError&) {
-      continue;  // a stranger, and dropped
-    }
-  }
-  return arrived;
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,7 +30,8 @@ class Channel {
   std::size_t received_ = 0;  ///< of the length and the message together
 };
 
-/// Where new connections wait until they have said who they are, so that a silent or babbling stranger delays nobody.
+/// Where new connections wait until they have said who they are. It serves them from a thread of its own, so that a
+/// silent or babbling stranger delays nobody, and a caller need not wait for its owner.
 class Lobby {
  public:
   struct Arrival {
@@ -37,17 +39,22 @@ class Lobby {
     std::string greeting;
   };
 
-  explicit Lobby(const Endpoint& endpoint) : listener_(listen_on(endpoint)) {}
+  /// With a token, only those who came by call_lobby() with the same one get to greet.
+  explicit Lobby(const Endpoint& endpoint, std::optional<std::string> token = std::nullopt);
 
-  [[nodiscard]] Endpoint endpoint() const { return local_endpoint(listener_); }
+  [[nodiscard]] Endpoint endpoint() const;
   /// Adds the descriptors on which arrivals() may find something.
   void watch(std::vector<pollfd>& watched) const;
   /// The connections whose first message is complete. Never blocks.
   std::vector<Arrival> arrivals();
 
  private:
-  Descriptor listener_;
-  std::vector<Channel> waiting_;
+  class Porter;
+  std::shared_ptr<Porter> porter_;
 };
+
+/// Connects to a Lobby. Each end proves that it has the token by answering the other's challenge, so the token never
+/// travels and a recorded answer is of no use. Throws a PeerError.
+Channel call_lobby(const Endpoint& endpoint, const std::string& token, Deadline deadline);
 
 }  // namespace lockstep

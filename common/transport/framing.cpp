@@ -3,9 +3,17 @@
 #include <fmt/core.h>
 
 #include "common/base/error.h"
+#include "common/transport/proof.h"
 #include "proto/wire.pb.h"
 
 namespace lockstep {
+namespace {
+
+std::string proof_for(const proto::Hello& hello, const std::string& token) {
+  return proof_of(token, {"hello", std::to_string(hello.rank()), std::to_string(hello.trial())});
+}
+
+}  // namespace
 
 HeaderBytes Framer::write(const Frame& frame) {
   proto::FrameHeader header;
@@ -44,15 +52,16 @@ Introductions::Introductions(const TransportContext& context)
 
 std::string Introductions::greeting() const {
   proto::Hello hello;
-  hello.set_token(identity_.token);
   hello.set_rank(identity_.rank);
   hello.set_trial(identity_.trial);
+  hello.set_proof(proof_for(hello, identity_.token));
   return hello.SerializeAsString();
 }
 
 std::optional<Rank> Introductions::admit(const std::string& greeting) {
   proto::Hello hello;
-  if (!hello.ParseFromString(greeting) || !same_token(hello.token(), identity_.token)) return std::nullopt;
+  if (!hello.ParseFromString(greeting) || !same_token(hello.proof(), proof_for(hello, identity_.token)))
+    return std::nullopt;
   const auto rank = static_cast<Rank>(hello.rank());
   if (hello.trial() != identity_.trial || awaited_.erase(rank) == 0) return std::nullopt;
   return rank;

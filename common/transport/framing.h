@@ -35,7 +35,7 @@ class Framer {
   std::uint64_t read_ = 0;
 };
 
-/// Of two peers, the higher rank connects and shows the job's token.
+/// Of two peers, the higher rank connects and says who it is.
 class Introductions {
  public:
   explicit Introductions(const TransportContext& context);

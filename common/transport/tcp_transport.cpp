@@ -102,13 +102,18 @@ class TcpTransport final : public Transport {
     const auto adopt = [&](Rank peer, Channel channel) {
       connections_.try_emplace(peer, std::move(channel).release(), Framer(peer, context));
     };
-    Lobby lobby({context.group.identity().address, 0});
+    const Group::Identity& identity = context.group.identity();
+    Lobby lobby({identity.address, 0}, identity.token);
     const auto endpoints = context.group.all_gather(lobby.endpoint().text(), context.deadline);
     Introductions introductions(context);
     for (const Rank peer : introductions.to_call()) {
-      Channel channel(connect_to(Endpoint::parse(endpoints[peer]), context.deadline));
-      channel.send(introductions.greeting(), context.deadline);
-      adopt(peer, std::move(channel));
+      try {
+        Channel channel = call_lobby(Endpoint::parse(endpoints[peer]), identity.token, context.deadline);
+        channel.send(introductions.greeting(), context.deadline);
+        adopt(peer, std::move(channel));
+      } catch (const PeerError& error) {
+        throw PeerError("cannot reach rank " + std::to_string(peer) + ": " + error.what());
+      }
     }
     while (!introductions.complete()) {
       introductions.require_time_left();

@@ -5,9 +5,12 @@
 
 #include <fmt/core.h>
 #include <zmq.hpp>
+#include <zmq_addon.hpp>
 
 #include "common/base/error.h"
+#include "common/base/text.h"
 #include "common/transport/framing.h"
+#include "common/transport/proof.h"
 #include "common/transport/socket.h"
 
 namespace lockstep {
@@ -62,6 +65,35 @@ class Loans {
   std::vector<std::unique_ptr<Loan>> returned_;
 };
 
+/// Answers ZeroMQ's question whether a new connection may come in (ZAP, its RFC 27). Once this has gone, its I/O
+/// threads refuse every one by themselves, so no stranger's message is ever queued or reaches the thread that is being
+/// timed.
+class Doorkeeper {
+ public:
+  Doorkeeper(zmq::context_t& context, std::string password)
+      : socket_(context, zmq::socket_type::rep), password_(std::move(password)) {
+    socket_.set(zmq::sockopt::linger, 0);
+    socket_.bind("inproc://zeromq.zap.01");
+  }
+
+  zmq::pollitem_t interest() { return {socket_.handle(), 0, ZMQ_POLLIN, 0}; }
+
+  /// One question, if there is any.
+  void answer() {
+    zmq::multipart_t request;
+    if (!uninterrupted([&] { return request.recv(socket_, ZMQ_DONTWAIT); })) return;
+    const std::string status = same_token(request.back().to_string(), password_) ? "200" : "400";
+    zmq::multipart_t reply;
+    // The version and the request's id, then the status, and no text, user or metadata.
+    for (const std::string& part : {request.popstr(), request.popstr(), status, {}, {}, {}}) reply.addstr(part);
+    uninterrupted([&] { return reply.send(socket_); });
+  }
+
+ private:
+  zmq::socket_t socket_;
+  std::string password_;
+};
+
 /// One thread for all of a server's connections would make ZeroMQ the bottleneck, and not the topology.
 int io_threads(const TransportContext& context) {
   constexpr std::size_t kMost = 4;
@@ -75,25 +107,9 @@ class ZmqTransport final : public Transport {
   explicit ZmqTransport(const TransportContext& context)
       : doorbell_(context.doorbell), loans_(context.doorbell), context_(io_threads(context)) {
     configure(context.largest_payload);
-    socket_.bind(fmt::format("tcp://{}:*", context.group.identity().address));
-    const auto endpoints = context.group.all_gather(socket_.get(zmq::sockopt::last_endpoint), context.deadline);
-    Introductions introductions(context);
-    for (const Rank peer : introductions.to_call()) {
-      // A stranger may choose its own routing id, so ours are not guessable.
-      const std::string id = fmt::format("{} {}", peer, context.group.identity().token).substr(0, 255);
-      socket_.set(zmq::sockopt::connect_routing_id, id);
-      socket_.connect(endpoints[peer]);
-      adopt(peer, id, context);
-      zmq::message_t greeting(introductions.greeting());
-      send_frames(peer, {&greeting, 1});
-    }
-    while (!introductions.complete()) {
-      introductions.require_time_left();
-      sleep(context.deadline);
-      if (!receive_frames() || frames_.size() != 2) continue;
-      if (const auto peer = introductions.admit(frames_[1].to_string())) adopt(*peer, frames_[0].to_string(), context);
-    }
-    context.group.barrier(context.deadline);  // or a quick peer's tensors would arrive among the greetings
+    meet_peers(context);
+    // Or a quick peer's tensors would arrive among the greetings. It also proves that ours reached the right ranks.
+    context.group.barrier(context.deadline);
   }
 
   void send(Rank to, const Tag& tag, Bytes payload) override {
@@ -103,7 +119,7 @@ class ZmqTransport final : public Transport {
   }
 
   void poll(Receiver& receiver, Deadline deadline) override {
-    sleep(deadline);
+    if (sleep({nullptr, doorbell_.fd(), ZMQ_POLLIN, 0}, deadline)) doorbell_.clear();
     for (const auto& loan : loans_.take_returned()) receiver.sent(loan->to, loan->tag);
     if (receive_frames()) deliver(receiver);
   }
@@ -126,17 +142,46 @@ class ZmqTransport final : public Transport {
     socket_.set(zmq::sockopt::backlog, 1024);
   }
 
+  /// Each rank offers its endpoint with a challenge. The proof for that offer is its password, for this set-up alone.
+  void meet_peers(const TransportContext& context) {
+    const Group::Identity& identity = context.group.identity();
+    const auto password_for = [&](const std::string& offer) { return proof_of(identity.token, {"zmq", offer}); };
+    socket_.set(zmq::sockopt::plain_server, true);
+    socket_.bind(fmt::format("tcp://{}:*", identity.address));
+    const std::string offer = fresh_challenge() + " " + socket_.get(zmq::sockopt::last_endpoint);
+    Doorkeeper doorkeeper(context_, password_for(offer));
+    const auto offers = context.group.all_gather(offer, context.deadline);
+
+    Introductions introductions(context);
+    for (const Rank peer : introductions.to_call()) {
+      const std::string id = fmt::format("rank {}", peer);
+      socket_.set(zmq::sockopt::connect_routing_id, id);
+      socket_.set(zmq::sockopt::plain_username, "lockstep");
+      socket_.set(zmq::sockopt::plain_password, password_for(offers[peer]));
+      socket_.connect(split(offers[peer], ' ').back());
+      adopt(peer, id, context);
+      zmq::message_t greeting(introductions.greeting());
+      send_frames(peer, {&greeting, 1});
+    }
+    while (!introductions.complete()) {
+      introductions.require_time_left();
+      if (sleep(doorkeeper.interest(), context.deadline)) doorkeeper.answer();
+      if (!receive_frames() || frames_.size() != 2) continue;
+      if (const auto peer = introductions.admit(frames_[1].to_string())) adopt(*peer, frames_[0].to_string(), context);
+    }
+  }
+
   void adopt(Rank peer, const std::string& id, const TransportContext& context) {
     peers_.try_emplace(peer, Peer{id, Framer(peer, context)});
     rank_of_id_[id] = peer;
   }
 
-  void sleep(Deadline deadline) {
-    std::array<zmq::pollitem_t, 2> items{
-        {{socket_.handle(), 0, ZMQ_POLLIN, 0}, {nullptr, doorbell_.fd(), ZMQ_POLLIN, 0}}};
+  /// Until a message comes or `other` is ready, and says whether it is.
+  bool sleep(const zmq::pollitem_t& other, Deadline deadline) {
+    std::array<zmq::pollitem_t, 2> items{{{socket_.handle(), 0, ZMQ_POLLIN, 0}, other}};
     uninterrupted(
         [&] { return zmq::poll(items.data(), items.size(), std::chrono::milliseconds(milliseconds_until(deadline))); });
-    if (items[1].revents != 0) doorbell_.clear();
+    return items[1].revents != 0;
   }
 
   void send_frames(Rank to, std::span<zmq::message_t> frames) {

@@ -6,6 +6,7 @@
 #include "common/base/random.h"
 #include "common/transport/channel.h"
 #include "common/transport/framing.h"
+#include "common/transport/proof.h"
 #include "proto/wire.pb.h"
 #include "tests/support/catch.h"
 #include "tests/support/thread_ranks.h"
@@ -51,16 +52,62 @@ Bytes pattern(std::size_t size) {
   return bytes;
 }
 
-std::string greeting(const std::string& token, unsigned trial) {
-  proto::Hello hello;
-  hello.set_token(token);
-  hello.set_rank(1);
-  hello.set_trial(trial);
-  return hello.SerializeAsString();
-}
+/// What rank 0 has offered its peers.
+std::string offer_of_rank_0(Group& group) { return group.get("gathering 0/0", deadline_in(kTestTimeout)); }
+
+Endpoint endpoint_in(const std::string& offer) { return Endpoint::parse(offer.substr(offer.rfind('/') + 1)); }
+
+/// Connections to one of the test's own ranks that must get nowhere.
+class Strangers {
+ public:
+  Strangers(std::string kind, const std::string& offer) : kind_(std::move(kind)), endpoint_(endpoint_in(offer)) {
+    for (const std::size_t noise_bytes : {0, 3, 300}) {
+      const Bytes noise = pattern(noise_bytes);
+      write_some(sockets_.emplace_back(connect_to(endpoint_, deadline_)),
+                 std::array{std::span<const std::byte>(noise.span())}, 0);
+    }
+    connect_to(endpoint_, deadline_);  // and hangs up
+    for (const char* token : {"sekret", ""}) greet_as_rank_1(token, offer, 7);
+    greet_as_rank_1("secret", "an earlier " + offer, 6);
+  }
+
+  /// Whether it was let in.
+  bool greet_as_rank_1(const std::string& token, const std::string& offer, unsigned trial) {
+    proto::Hello hello;
+    hello.set_rank(1);
+    hello.set_trial(trial);
+    hello.set_proof(proof_of(token, {"hello", "1", std::to_string(trial)}));
+    if (kind_ == "zmq") {
+      zmq::socket_t& dealer = dealers_.emplace_back(context_, zmq::socket_type::dealer);
+      dealer.set(zmq::sockopt::linger, 0);
+      dealer.set(zmq::sockopt::immediate, true);  // so that it can send only once it has been let in
+      dealer.set(zmq::sockopt::sndtimeo, 100);
+      dealer.set(zmq::sockopt::plain_username, "lockstep");
+      dealer.set(zmq::sockopt::plain_password, proof_of(token, {"zmq", offer}));
+      dealer.connect("tcp://" + endpoint_.text());
+      return dealer.send(zmq::buffer(hello.SerializeAsString())).has_value();
+    }
+    try {
+      channels_.emplace_back(call_lobby(endpoint_, token, deadline_)).send(hello.SerializeAsString(), deadline_);
+      return true;
+    } catch (const PeerError&) {
+      return false;
+    }
+  }
+
+ private:
+  std::string kind_;
+  Endpoint endpoint_;
+  Deadline deadline_ = deadline_in(kTestTimeout);
+  zmq::context_t context_;
+  std::vector<zmq::socket_t> dealers_;
+  std::vector<Descriptor> sockets_;
+  std::vector<Channel> channels_;
+};
 
 }  // namespace
 
+// mxnet 2412, libzmq 4660
 TEST_CASE("a transport delivers in order, aligned and counted, even to a reader who is a second late") {
   const std::string kind = GENERATE("tcp", "zmq");
   std::vector<std::size_t> sizes{0, 2, kLargest, 6, 8190};
@@ -100,27 +147,9 @@ TEST_CASE("strangers can neither take a peer's place nor hold up the connection"
         return;
       }
       const Deadline deadline = deadline_in(kTestTimeout);
-      const std::string address = group.get("gathering 0/0", deadline);
-      const Endpoint endpoint = Endpoint::parse(address.substr(address.rfind('/') + 1));
-      const Descriptor silent = connect_to(endpoint, deadline);
-      const Descriptor babbling = connect_to(endpoint, deadline);
-      const Bytes noise = pattern(300);
-      write_some(babbling, std::array{std::span<const std::byte>(noise.span())}, 0);
-      zmq::context_t context;
-      std::vector<zmq::socket_t> dealers;
-      std::vector<Channel> channels;
-      for (const std::string& forged : {greeting("sekret", 7), greeting("", 7), greeting("secret", 6)}) {
-        if (kind == "tcp") {
-          channels.emplace_back(connect_to(endpoint, deadline)).send(forged, deadline);
-          continue;
-        }
-        zmq::socket_t& dealer = dealers.emplace_back(context, zmq::socket_type::dealer);
-        dealer.set(zmq::sockopt::linger, 0);
-        dealer.connect(address);
-        dealer.send(zmq::buffer(forged), zmq::send_flags::dontwait);
-      }
+      const Strangers strangers(kind, offer_of_rank_0(group));
       if (!real_peer_comes) {
-        group.all_gather(address, deadline);
+        group.barrier(deadline);
         group.get("heard", deadline);
       }
       End end(kind, group);
@@ -134,6 +163,32 @@ TEST_CASE("strangers can neither take a peer's place nor hold up the connection"
   } else {
     CHECK_THROWS_SAYING(run(), PeerError, "rank 1 never connected");
   }
+}
+
+TEST_CASE("in mid-run nobody gets in, even with what a peer showed, and the messages go on") {
+  const std::string kind = GENERATE("tcp", "zmq");
+  bool got_in = false;
+  std::size_t delivered = 0;
+  run_ranks(2, [&](Group& group) {
+    End end(kind, group);
+    group.barrier(deadline_in(kTestTimeout));
+    if (group.rank() == 0) {
+      end.poll_until([&] { return !end.inbox.messages.empty(); });
+      delivered = end.inbox.messages.front().second.size();
+    } else {
+      const std::string offer = offer_of_rank_0(group);
+      try {
+        got_in = Strangers(kind, offer).greet_as_rank_1("secret", offer, 7);
+      } catch (const PeerError&) {
+        got_in = false;  // TCP no longer listens
+      }
+      end.transport->send(0, {}, pattern(8));
+      end.poll_until([&] { return end.inbox.released == 1; });
+    }
+    group.barrier(deadline_in(kTestTimeout));
+  });
+  CHECK_FALSE(got_in);
+  CHECK(delivered == 8);
 }
 
 TEST_CASE("a peer that goes away is named") {
