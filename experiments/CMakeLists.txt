@@ -5,7 +5,8 @@ lockstep_add_library(report FOLDERS stats report report/charts
 lockstep_add_library(job FOLDERS job machine PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt)
 
 # Readers of other tools' files.
-lockstep_add_library(imports FOLDERS imports PUBLIC lockstep_common PRIVATE lockstep_report fmt::fmt)
+lockstep_add_library(imports FOLDERS imports imports/pytorch
+  PUBLIC lockstep_proto lockstep_worker PRIVATE lockstep_report fmt::fmt nlohmann_json::nlohmann_json)
 
 lockstep_add_library(experiments
   FOLDERS cli director emulation launcher plugins presets rank
@@ -27,6 +28,10 @@ set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_OPTIONS -O0)  # C
 add_executable(lockstep)
 lockstep_configure_target(lockstep SOURCES main.cpp PRIVATE lockstep_experiments)
 add_dependencies(lockstep lockstep_modules)
+
+add_executable(span_cost)
+lockstep_configure_target(span_cost SOURCES benchmarks/span_cost.cpp PRIVATE lockstep_common)
+set_target_properties(span_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 
 if(TARGET lockstep_mpi)
   set(MPI_CXX_SKIP_MPICXX ON)

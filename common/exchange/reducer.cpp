@@ -15,6 +15,14 @@ constexpr std::size_t kStagedElements = 16 * kMiB / sizeof(float);
 
 constexpr Seconds kCheckPeriod{0.25};
 
+class NoReducer final : public Reducer {
+ public:
+  void sum(const View& /*view*/, Stream& /*stream*/, Deadline /*deadline*/) override {}
+  void abort() noexcept override {}
+  [[nodiscard]] bool works_on_device() const override { return true; }
+  [[nodiscard]] bool averages() const override { return true; }
+};
+
 class ReducerExchange final : public Exchange {
  public:
   ReducerExchange(const ExchangeContext& context, std::unique_ptr<Reducer> reducer)
@@ -98,6 +106,7 @@ class ReducerExchange final : public Exchange {
   }
 
   void sum(Range range) {
+    if (dynamic_cast<NoReducer*>(reducer_.get()) != nullptr) return;  // so that a trace shows no all-reduce
     const std::span<float> values = range.of(arenas_.gradients);
     const Buffer<float> view = staging_ ? staging_->to_host(*stream_, values) : Buffer<float>(values);
     if (!reducer_->works_on_device()) stream_->synchronize(deadline_in(timeout_));
@@ -122,14 +131,6 @@ class ReducerExchange final : public Exchange {
   std::condition_variable_any submitted_;
   std::deque<Submission> queue_;
   std::jthread thread_;
-};
-
-class NoReducer final : public Reducer {
- public:
-  void sum(const View& /*view*/, Stream& /*stream*/, Deadline /*deadline*/) override {}
-  void abort() noexcept override {}
-  [[nodiscard]] bool works_on_device() const override { return true; }
-  [[nodiscard]] bool averages() const override { return true; }
 };
 
 }  // namespace

@@ -197,6 +197,7 @@ proto::Experiment interpret(const Options& options, const proto::Machine& machin
   read_scale(options, experiment);
   read_threads(options, machine.cores(), experiment);
   read_steps(options, experiment);
+  experiment.set_trace(options.has("--trace"));
   experiment.set_seed(parse_count("--seed", options.text("--seed", "0"), 0, UINT64_MAX));
   experiment.set_timeout_s(parse_duration("--timeout", options.text("--timeout", "60s")).count());
   return experiment;

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <filesystem>
+
 #include <spdlog/spdlog.h>
 
 #include "common/base/error.h"
@@ -9,9 +11,11 @@
 #include "experiments/cli/commands.h"
 #include "experiments/cli/conduct.h"
 #include "experiments/director/preflight.h"
+#include "experiments/imports/pytorch/import.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/report/json.h"
 #include "worker/engine/engines.h"
+#include "worker/model/models.h"
 #include "worker/replay/profile.h"
 #include "worker/replay/recorder.h"
 
@@ -27,16 +31,8 @@ std::string describe_recording(const proto::Results& planned) {
                      compute.engine(), compute.precision(), device);
 }
 
-}  // namespace
-
-bool run_profile(const Options& options) {
-  if (!options.has("--out")) throw InputError("profile needs --out, such as --out profile.json");
-  const std::string out = options.path("--out");
-  if (access(out.c_str(), F_OK) == 0 && !options.has("--overwrite")) {
-    throw InputError(in_quotes(out) + " exists: choose another --out, or give --overwrite");
-  }
-  require_writable(out);
-
+proto::Profile record_on_engine(const Options& options) {
+  if (options.has("--whole-step")) throw InputError("--whole-step needs a trace");
   // It has the defaults and the limits of one worker with nothing to exchange.
   Options alone = options;
   alone.operands = {"none"};
@@ -49,11 +45,60 @@ bool run_profile(const Options& options) {
   proto::Profile profile =
       record_profile(*make_engine(experiment.compute().engine()), graph_of(experiment.work()), experiment);
   profile.set_source(describe_recording(planned));
+  return profile;
+}
+
+/// "gpt" for "runs/gpt.pt.trace.json.gz".
+std::string name_of_trace(const std::string& path) {
+  std::filesystem::path name = std::filesystem::path(path).filename();
+  for (const char* extension : {".gz", ".json", ".trace", ".pt"}) {
+    if (name.extension() == extension) name = name.stem();
+  }
+  return printable(name.string());
+}
+
+pytorch::Import read_from_trace(const Options& options) {
+  if (options.operands.size() > 1) throw InputError("profile takes one trace: that of any one rank");
+  for (const std::string name : {"--engine", "--precision", "--cuda-graphs", "--threads", "--steps", "--warmup"}) {
+    if (options.has(name)) throw InputError(name + " has no meaning with a trace, which was recorded already");
+  }
+  const std::string& path = options.operands.front();
+  std::error_code missing;
+  if (std::filesystem::equivalent(path, options.path("--out"), missing)) throw InputError("--out is the trace itself");
+  pytorch::ImportOptions wanted{.name = name_of_trace(path),
+                                .batch = options.count("--batch", 0, 1, pytorch::kLargestTracedBatch),
+                                .whole_step = options.has("--whole-step")};
+  if (options.has("--model")) {
+    wanted.name = options.word("--model");
+    wanted.model = build_model(
+        wanted.name, static_cast<int>(options.count("--image-size", default_image_size(wanted.name), 1, kMaxImageSize)),
+        static_cast<int>(options.count("--classes", 1000, 2, kMaxClasses)));
+  } else if (options.has("--image-size") || options.has("--classes")) {
+    throw InputError("with a trace, --image-size and --classes need --model");
+  }
+  return pytorch::import_profile(path, wanted);
+}
+
+}  // namespace
+
+bool run_profile(const Options& options) {
+  if (!options.has("--out")) throw InputError("profile needs --out, such as --out profile.json");
+  const std::string out = options.path("--out");
+  if (access(out.c_str(), F_OK) == 0 && !options.has("--overwrite")) {
+    throw InputError(in_quotes(out) + " exists: choose another --out, or give --overwrite");
+  }
+  require_writable(out);
+
+  const auto [profile, notes] =
+      options.operands.empty() ? pytorch::Import{record_on_engine(options)} : read_from_trace(options);
   write_atomically(out, format_json(profile));
   const Seconds step = compute_time(profile, profile.batch());
-  fmt::print("{} at batch {}, {}: forward and backward take {:.4g} ms ({:.4g} images/s), for {} of {} in all.\n",
-             profile.model(), profile.batch(), profile.source(), 1e3 * step.count(), profile.batch() / step.count(),
-             counted(profile.gradients_size(), "gradient"), format_bytes(total_elements(profile) * sizeof(float)));
+  fmt::print("{} at batch {}, {}: {} {:.4g} ms ({:.4g} images/s), for {} of {} in all.\n", profile.model(),
+             profile.batch(), profile.source(),
+             options.has("--whole-step") ? "a step takes" : "forward and backward take", 1e3 * step.count(),
+             profile.batch() / step.count(), counted(profile.gradients_size(), "gradient"),
+             format_bytes(total_elements(profile) * sizeof(float)));
+  for (const std::string& note : notes) fmt::print("- {}\n", note);
   spdlog::info("profile: {}; give it to compare --replay", out);
   return true;
 }

@@ -92,6 +92,7 @@ OptionList trial_options(const OptionList& own) {
          OptionList{
              {"Trials", "--config", "FILE", "these options and the arms, in TOML; the command line overrides it"},
              {"Trials", "--resume", "", "go on with the run in --out; give its other options again"},
+             {"Trials", "--trace", "", "also write trace.json, for Perfetto"},
              {"Cluster", "--link", "RATE", "emulate this link between each host and the switch, such as 10Gbit/s"},
              {"Cluster", "--workers-per-host", "N", "[1 with --link; otherwise all on one]"},
              {"Cluster", "--host-link", "RATE", "emulate this link between each worker and its host [no limit]"},
@@ -158,15 +159,18 @@ std::vector<CommandUsage> command_usages() {
            run_options(),
        "Example:\n"
        "  lockstep reproduce singa --quick"},
-      {"profile", "Records when each gradient becomes ready, for --replay", "", "",
+      {"profile", "Records when each gradient becomes ready, or reads that from a PyTorch trace", "TRACE",
+       "from torch.profiler, plain or gzipped; it takes --batch, --model and --classes where it does not show them",
        model_options() +
            OptionList{
                {"Recording", "--steps", "N", "steps, whose medians are kept [5; on GPUs 100]"},
                {"Recording", "--warmup", "N", "steps before them [1; on GPUs 20]"},
+               {"Recording", "--whole-step", "", "with a trace: count the optimizer and other work between steps too"},
                {"Recording", "--out", "FILE", "required"},
                {"Recording", "--overwrite", "", "replace that file"},
            },
-       "Example:\n"
+       "Examples:\n"
+       "  lockstep profile my_run.pt.trace.json.gz --out mine.json\n"
        "  lockstep profile --model resnet18 --batch 8 --out resnet18.json\n"
        "  lockstep compare ps ring --replay resnet18.json --link 1Gbit/s"},
       {"report", "Redraws the tables and the chart from stored results", "DIR", "a results folder", {}, ""},

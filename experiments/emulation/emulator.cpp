@@ -56,6 +56,12 @@ void restore_full_scale(std::vector<proto::Report>& reports, const Scale& scale,
       step.set_end_s(restored(step.end_s()));
       step.set_exchange_s(step.exchange_s() / scale.slowdown);
     }
+    for (proto::Span& span : *report.mutable_record()->mutable_spans()) {
+      skipped_s = skipped.count() * (span.step() + 1);  // nothing is exchanged in what is skipped
+      span.set_start_s(restored(span.start_s()));
+      span.set_end_s(restored(span.end_s()));
+      span.set_bytes(std::llround(static_cast<double>(span.bytes()) * scale.shrink));
+    }
     for (auto& sent : *report.mutable_record()->mutable_bytes_sent_to()) {
       sent.second = std::llround(static_cast<double>(sent.second) * scale.shrink);
     }

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#include "common/device/transfer.h"
 #include "experiments/job/control.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
@@ -59,17 +60,27 @@ void Participant::start_together() {
 }
 
 void Participant::begin_step(Step step) {
+  take_spans();
   const Step first_timed = std::max(first_step(), order_.experiment().warmup());
   if (step == first_step() || step == first_timed) meet();
   if (step == first_timed) counted_until_ = processor_time_of_other_threads();
   step_ = step;
+  if (spans_.wants(step)) meter_.timeline()->start(context_.device);
   member_.announce(proto::Position::STEPPING, step);
 }
 
+void Participant::take_spans() {
+  if (meter_.timeline()->is_running()) spans_.keep(step_, meter_.timeline()->stop(context_.deadline()));
+}
+
 void Participant::exchange_all(Step step, Deadline deadline) {
+  const TimePoint released = Clock::now();
   for (const Bucket& bucket : buckets_) exchange_->submit(step, bucket, *always_ready_);
   member_.passed_buckets(buckets_.size());
   exchange_->finish(step, deadline);
+  if (!context_.is_worker() || !meter_.timeline()->is_running()) return;
+  const TimePoint end = Clock::now();
+  for (const Bucket& bucket : buckets_) meter_.end_flight(bucket, released, end);
 }
 
 void Participant::serve(Step step) {
@@ -121,6 +132,8 @@ void Participant::record(const StepTimes& times, proto::Report& report) const {
 void Participant::describe(proto::Report& report) {
   report.set_exchange_processor_s(report.exchange_processor_s() + exchange_processor_time_.count());
   proto::RankRecord& record = *report.mutable_record();
+  take_spans();
+  spans_.write([this](TimePoint time) { return seconds_at(time); }, record);
   record.set_rank(context_.rank());
   record.set_host(host_name());
   record.set_device(context_.device.name());
@@ -131,21 +144,6 @@ void Participant::describe(proto::Report& report) {
   if (!context_.is_worker()) return;
   const Buffer<float> replica = weights();
   record.set_weights_hash(fmt::format("{:016x}", XXH3_64bits(replica.data(), replica.size_bytes())));
-}
-
-Buffer<float> on_host(Device& device, const Buffer<float>& values, Deadline deadline) {
-  if (device.shares_host_memory()) return values;
-  auto copy = allocate_host(values.size_bytes()).as<float>();
-  const auto stream = device.make_stream();
-  stream->copy(copy.data(), values.data(), values.size_bytes());
-  stream->synchronize(deadline);
-  return copy;
-}
-
-void to_device(Device& device, const Buffer<float>& memory, std::span<const float> values, Deadline deadline) {
-  const auto stream = device.make_stream();
-  stream->copy(memory.data(), values.data(), memory.size_bytes());
-  stream->synchronize(deadline);
 }
 
 }  // namespace lockstep

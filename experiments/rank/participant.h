@@ -2,6 +2,7 @@
 
 #include "common/exchange/arm.h"
 #include "experiments/job/member.h"
+#include "experiments/rank/span_keeper.h"
 #include "worker/loop/training_loop.h"
 
 namespace lockstep {
@@ -46,7 +47,7 @@ class Participant {
   void start_together();
 
   void record(const StepTimes& times, proto::Report& report) const;
-  /// Everything but the steps. Bytes are added to those that a resumed report holds.
+  /// Everything but the steps. Bytes and spans are added to those that a resumed report holds.
   void describe(proto::Report& report);
   /// The weights, on the host.
   Buffer<float> weights();
@@ -55,6 +56,8 @@ class Participant {
   /// On the clock of the results.
   [[nodiscard]] double seconds_at(TimePoint time) const;
   void count_processor_time();
+  /// Of the step that has just ended, if it was traced.
+  void take_spans();
 
   const proto::Order& order_;
   Member& member_;
@@ -66,15 +69,11 @@ class Participant {
   ExchangeContext context_;
   std::unique_ptr<Event> always_ready_;
   std::unique_ptr<Exchange> exchange_;
+  SpanKeeper spans_{order_.experiment(), order_.trial()};
   Step step_ = 0;
   Seconds earlier_{0};  ///< on the clock, before the trial was resumed
   Seconds exchange_processor_time_{0};
   std::optional<Seconds> counted_until_;  ///< on the other threads' processor clock, once steps are timed
 };
-
-/// Device memory on the host: itself, or a copy.
-Buffer<float> on_host(Device& device, const Buffer<float>& values, Deadline deadline);
-/// Copies `values` into device memory of the same length.
-void to_device(Device& device, const Buffer<float>& memory, std::span<const float> values, Deadline deadline);
 
 }  // namespace lockstep

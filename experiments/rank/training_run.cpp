@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include "common/base/error.h"
+#include "common/device/transfer.h"
 #include "experiments/job/control.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/rank/checkpoints.h"
 #include "experiments/rank/participant.h"
 #include "experiments/rank/sampler.h"
 #include "experiments/rank/trial_run.h"
+#include "worker/engine/binding.h"
 #include "worker/engine/engines.h"
 #include "worker/loop/evaluation.h"
 #include "worker/loop/training_loop.h"
@@ -60,26 +62,15 @@ class TrainingRun final : public TrialRun {
     const std::string& path = experiment_.work().weights();
     const ModelState state = path.empty() ? initial_state(graph_, experiment_.seed()) : load_state(graph_, path);
     batches_tracked_ = state.batches_tracked;
-    Arenas arenas{device_->allocate<float>(state.weights.size()), device_->allocate<float>(state.weights.size())};
-    statistics_ = device_->allocate<float>(state.statistics.size());
-    to_device(*device_, arenas.weights, state.weights, deadline());
-    to_device(*device_, statistics_, state.statistics, deadline());
-    return arenas;
+    statistics_ = on_device(*device_, state.statistics, deadline());
+    return {on_device(*device_, state.weights, deadline()), device_->allocate<float>(state.weights.size())};
   }
 
   void prepare_worker() {
     const ExchangeContext& context = participant_.context();
     const auto batch = static_cast<int>(trial_.batch());
-    program_ = engine_->bind({.graph = graph_,
-                              .device = *device_,
-                              .batch = batch,
-                              .threads = static_cast<int>(experiment_.compute().threads()),
-                              .precision = experiment_.compute().precision(),
-                              .weights = context.arenas.weights.span(),
-                              .gradients = context.arenas.gradients.span(),
-                              .statistics = statistics_.span(),
-                              .plans = {experiment_.compute().plans().begin(), experiment_.compute().plans().end()},
-                              .cuda_graphs = experiment_.compute().cuda_graphs()});
+    program_ = engine_->bind(binding_of(experiment_.compute(), graph_, *device_, batch, context.arenas.weights.span(),
+                                        context.arenas.gradients.span(), statistics_.span()));
     data_ = data_of(experiment_);
     sampler_.emplace(context, Random(experiment_.seed()).fork("sample"));
     loop_.emplace(context, participant_.exchange(), *program_, *data_, shape_of(experiment_.work()), batch,

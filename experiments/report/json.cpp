@@ -20,18 +20,9 @@ namespace {
 using Field = google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-std::string quote(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char letter : printable(text)) {
-    if (letter == '"' || letter == '\\') quoted += '\\';
-    quoted += letter;
-  }
-  return quoted + '"';
-}
-
 std::string format_double(double number) {
   if (std::isfinite(number)) return fmt::format("{}", number);
-  return quote(std::isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+  return quote_json(std::isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
 }
 
 std::string enclose(char open, const std::vector<std::string>& items, char close, int depth, bool one_line) {
@@ -56,17 +47,17 @@ std::string format_value(const Message& message, const Field* field, int index, 
     case Field::CPPTYPE_UINT32:
       return std::to_string(LOCKSTEP_GET(UInt32));
     case Field::CPPTYPE_INT64:
-      return quote(std::to_string(LOCKSTEP_GET(Int64)));
+      return quote_json(std::to_string(LOCKSTEP_GET(Int64)));
     case Field::CPPTYPE_UINT64:
-      return quote(std::to_string(LOCKSTEP_GET(UInt64)));
+      return quote_json(std::to_string(LOCKSTEP_GET(UInt64)));
     case Field::CPPTYPE_FLOAT:
       return format_double(LOCKSTEP_GET(Float));
     case Field::CPPTYPE_DOUBLE:
       return format_double(LOCKSTEP_GET(Double));
     case Field::CPPTYPE_ENUM:
-      return quote(LOCKSTEP_GET(Enum)->name());
+      return quote_json(LOCKSTEP_GET(Enum)->name());
     case Field::CPPTYPE_STRING:
-      return quote(LOCKSTEP_GET(String));
+      return quote_json(LOCKSTEP_GET(String));
     case Field::CPPTYPE_MESSAGE:
       return format_message(LOCKSTEP_GET(Message), depth, list);
   }
@@ -80,7 +71,7 @@ std::string format_map(const Message& message, const Field* field, int depth) {
   for (int index = 0; index < reflection.FieldSize(message, field); ++index) {
     const Message& entry = reflection.GetRepeatedMessage(message, field, index);
     const std::string key = format_value(entry, field->message_type()->map_key(), 0, 0);
-    items.push_back(fmt::format("{}: {}", key.starts_with('"') ? key : quote(key),
+    items.push_back(fmt::format("{}: {}", key.starts_with('"') ? key : quote_json(key),
                                 format_value(entry, field->message_type()->map_value(), 0, depth + 1)));
   }
   std::ranges::sort(items);
@@ -119,6 +110,15 @@ std::uint32_t peek_version(std::string_view json) {
 }
 
 }  // namespace
+
+std::string quote_json(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char letter : printable(text)) {
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    quoted += letter;
+  }
+  return quoted + '"';
+}
 
 std::string format_json(const Message& message) { return format_message(message, 0, false) + "\n"; }
 

@@ -17,6 +17,9 @@ namespace lockstep {
 /// differ between its versions.
 std::string format_json(const google::protobuf::Message& message);
 
+/// As a JSON string, made printable().
+std::string quote_json(std::string_view text);
+
 enum class UnknownFields { kIgnore, kRefuse };
 
 /// Reads a file's text into a message that has a `format_version`. Throws an InputError that starts with "it", for a

@@ -14,6 +14,7 @@
 #include "experiments/report/csv.h"
 #include "experiments/report/json.h"
 #include "experiments/report/summary.h"
+#include "experiments/report/trace_file.h"
 
 namespace lockstep {
 namespace {
@@ -58,6 +59,7 @@ void write_derived(const proto::Results& results, const std::string& folder) {
   }
   if (summary.reproduction) write_atomically(folder + "/published.csv", format_published_csv(summary));
   write_atomically(folder + "/chart.svg", draw_chart(summary));
+  write_trace(results, folder);
 }
 
 }  // namespace lockstep

@@ -1,1 +1,1 @@
-lockstep_add_tests(imports FOLDERS . PRIVATE lockstep_imports)
+lockstep_add_tests(imports FOLDERS . PRIVATE lockstep_imports ZLIB::ZLIB)

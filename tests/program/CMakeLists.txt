@@ -1,5 +1,5 @@
 # These run the program itself.
-lockstep_add_tests(program FOLDERS . PRIVATE lockstep_experiments lockstep_test_parity)
+lockstep_add_tests(program FOLDERS . PRIVATE lockstep_experiments lockstep_test_parity nlohmann_json::nlohmann_json)
 add_dependencies(program_tests lockstep)
 
 function(add_test_plugin name source)

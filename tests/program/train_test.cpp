@@ -160,7 +160,7 @@ TEST_CASE("a run that is killed and resumed ends with the weights of an unbroken
   INFO(arm);
   const Stripes data;
   const std::string command = "train " + arm + data.options() +
-                              "--batch 4 --workers 2 --epochs 12 --augment crop --lr 0.002 --lr-decay cosine ";
+                              "--batch 4 --workers 2 --epochs 12 --augment crop --lr 0.002 --lr-decay cosine --trace ";
   Lockstep unbroken(command);
   require_success(unbroken);
 
@@ -175,6 +175,16 @@ TEST_CASE("a run that is killed and resumed ends with the weights of an unbroken
   Lockstep resumed(command + "--resume --out " + out);
   require_success(resumed);
   check_same_training(out, unbroken.path("run"));
+  const auto traced_steps = [](const std::string& folder) {
+    const proto::Results results = read_results(folder);
+    std::vector<std::uint32_t> steps;
+    for (const proto::Span& span : results.trials(0).ranks(0).spans()) {
+      if (span.name() == "bucket 0") steps.push_back(span.step());
+    }
+    return steps;
+  };
+  CHECK(traced_steps(out).size() > 1);
+  CHECK(traced_steps(out) == traced_steps(unbroken.path("run")));
 }
 
 TEST_CASE("a plug-in is resumed too, with each worker's statistics, and only with the same settings") {

@@ -1,13 +1,12 @@
 #include "worker/formats/idx.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <array>
-#include <memory>
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "worker/formats/inflater.h"
 
 namespace lockstep::idx {
 namespace {
@@ -15,35 +14,6 @@ namespace {
 constexpr std::uint8_t kUnsignedByte = 0x08;
 constexpr std::uint8_t kLastType = 0x0e;
 constexpr std::uint8_t kMostDimensions = 4;
-constexpr std::size_t kDeflateBestRatio = 1032;
-
-/// Reads a file from its start, inflating it if it is gzipped.
-class Inflater {
- public:
-  explicit Inflater(const InputFile& file) : file_(file) {
-    const int copy = dup(file.descriptor());
-    if (copy >= 0 && lseek(copy, 0, SEEK_SET) == 0) stream_.reset(gzdopen(copy, "rb"));
-    if (!stream_) throw RunError(with_cause("cannot read " + in_quotes(file.path())));
-    gzbuffer(stream_.get(), 128 * kKiB);
-  }
-
-  /// Whether there were enough bytes.
-  bool read(std::span<std::uint8_t> to) {
-    const std::size_t got = gzfread(to.data(), 1, to.size(), stream_.get());
-    int status = Z_OK;
-    gzerror(stream_.get(), &status);
-    if (status != Z_OK) file_.refuse(status == Z_BUF_ERROR ? "it is cut short" : "its gzip data is damaged");
-    return got == to.size();
-  }
-
-  [[nodiscard]] std::size_t most_bytes() const {
-    return file_.size() * (gzdirect(stream_.get()) != 0 ? 1 : kDeflateBestRatio);
-  }
-
- private:
-  const InputFile& file_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> stream_{nullptr, gzclose};
-};
 
 using Word = std::array<std::uint8_t, 4>;
 

@@ -22,10 +22,13 @@ StepTimes TrainingLoop::run_step(Step step, const BucketHook& on_bucket) {
   const LoadedBatch input = loader_.take(step, context_.deadline());
   compute_->record(*begun_);
 
-  program_.forward({input.images, input.labels, input.is_unchanged, noise_.bits(step)}, *compute_);
+  Timeline* timeline = context_.meter.timeline();
+  timed(timeline, {"passes", "forward"}, compute_.get(),
+        [&] { program_.forward({input.images, input.labels, input.is_unchanged, noise_.bits(step)}, *compute_); });
   std::size_t released = 0;
   for (const Bucket& bucket : context_.buckets) {
-    program_.backward_through(bucket.ready_after_node, *compute_);
+    timed(timeline, {"passes", "backward to bucket", 0, static_cast<int>(bucket.index)}, compute_.get(),
+          [&] { program_.backward_through(bucket.ready_after_node, *compute_); });
     on_bucket(bucket, *compute_);
     compute_->record(*ready_[bucket.index]);
     for (; released <= bucket.index && (overlap_ || &bucket == &context_.buckets.back()); ++released) {

@@ -2,7 +2,9 @@
 
 #include <map>
 
+#include "common/device/transfer.h"
 #include "worker/data/data_set.h"
+#include "worker/engine/binding.h"
 #include "worker/replay/profile.h"
 #include "worker/weights/state.h"
 
@@ -10,13 +12,6 @@ namespace lockstep {
 namespace {
 
 constexpr Seconds kLongestWait{3600};
-
-Buffer<float> upload(Device& device, Stream& stream, const std::vector<float>& values) {
-  Buffer<float> copy = device.allocate<float>(values.size());
-  stream.copy(copy.data(), values.data(), copy.size_bytes());
-  stream.synchronize(deadline_in(kLongestWait));
-  return copy;
-}
 
 struct Mark {
   std::unique_ptr<Event> event;
@@ -31,20 +26,12 @@ proto::Profile record_profile(Engine& engine, const Graph& graph, const proto::E
   const auto device = engine.open_device(0);
   const auto stream = device->make_stream();
   const ModelState state = initial_state(graph, experiment.seed());
-  const Buffer<float> weights = upload(*device, *stream, state.weights);
-  const Buffer<float> statistics = upload(*device, *stream, state.statistics);
+  const Buffer<float> weights = on_device(*device, state.weights, deadline_in(kLongestWait));
+  const Buffer<float> statistics = on_device(*device, state.statistics, deadline_in(kLongestWait));
   const Buffer<float> gradients = device->allocate<float>(weights.size());
-  const auto program =
-      engine.bind({.graph = graph,
-                   .device = *device,
-                   .batch = batch,
-                   .threads = static_cast<int>(compute.threads()),
-                   .precision = compute.precision(),
-                   .weights = weights.span(),
-                   .gradients = gradients.span(),
-                   .statistics = statistics.span(),
-                   .plans = engine.time_plans(graph, *device, batch, compute.precision(), deadline_in(kLongestWait)),
-                   .cuda_graphs = compute.cuda_graphs()});
+  Binding binding = binding_of(compute, graph, *device, batch, weights.span(), gradients.span(), statistics.span());
+  binding.plans = engine.time_plans(graph, *device, batch, compute.precision(), deadline_in(kLongestWait));
+  const auto program = engine.bind(binding);
   const auto images = device->allocate<float>(batch * graph.image().size(), MemoryKind::pinned);
   const auto labels = device->allocate<std::int32_t>(batch, MemoryKind::pinned);
   open_data("synthetic", {graph.image().height, graph.classes()}, experiment.seed())

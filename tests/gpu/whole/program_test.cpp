@@ -25,7 +25,7 @@ const std::string kTiny = " --model resnet18 --image-size 8 --classes 10 --lr 0.
 
 TEST_CASE("on GPUs, compare races ps against nccl with plans that were timed once") {
   const FourGpus gpus;
-  Lockstep run("compare --workers 2 --batch 2 --warmup 1 --steps 1" + kTiny);
+  Lockstep run("compare --workers 2 --batch 2 --warmup 1 --steps 1 --trace" + kTiny);
   const int status = run.wait();
   INFO(run.log());
   REQUIRE(status == 0);
@@ -47,6 +47,8 @@ TEST_CASE("on GPUs, compare races ps against nccl with plans that were timed onc
   std::map<std::string, std::string> hashes;
   for (const auto& trial : results["trials"]) hashes[trial["trial"]["arm"]] = trial["ranks"][0]["weights_hash"];
   CHECK(hashes.at("ps") == hashes.at("nccl"));
+  const std::string trace = read_file(run.path("run/trace.json"), kMiB);
+  for (const char* work : {"to host", "to device", "all-reduce"}) CHECK((trace.find(work) != std::string::npos));
 }
 
 TEST_CASE("the default worker counts follow the GPUs, and workers share one only on request") {
