@@ -165,6 +165,10 @@ TEST_CASE("IDX files give the same samples however they are kept") {
                      {"t10k-images-idx3-ubyte", idx_file({1, 1, 1}, {9})},
                      {"t10k-labels-idx1-ubyte", idx_file({1}, {9})},
                      {"._train-images-idx3-ubyte", "left by macOS"}}) == expected);
+  const std::string raw = "FashionMNIST/raw/";  // as torchvision downloads it
+  CHECK(first_batch({{raw + kImages, idx_images()},
+                     {raw + kLabels, idx_labels()},
+                     {"FashionMNIST/processed/training.pt", "a pickle"}}) == expected);
 }
 
 TEST_CASE("damaged IDX files are refused with the cause") {
@@ -229,6 +233,8 @@ TEST_CASE("a source says how many classes it has, and how it is usually augmente
                        {"idx/test-images-ubyte", "nor this"},
                        {"idx/test-labels-ubyte", idx_file({1}, {8})},
                        {"cifar/train.bin", cifar_file(100, 0, 2)},
+                       {"unpacked/cifar-10-binary.tar.gz", "the archive"},
+                       {"unpacked/cifar-10-batches-bin/data_batch_1.bin", cifar_file(10, 0, 2)},
                        {"ten", cifar_file(10, 0, 2)}});
   safetensors::Writer writer;
   writer.add("labels", {2}, std::vector<std::int64_t>{4, 1});
@@ -238,6 +244,7 @@ TEST_CASE("a source says how many classes it has, and how it is usually augmente
   CHECK(*count_classes(folder / "idx") == 9);
   CHECK(*count_classes(folder / "cifar") == 100);
   CHECK(*count_classes(folder / "ten") == 10);
+  CHECK(*count_classes(folder / "unpacked") == 10);
   CHECK(*count_classes(folder / "tensors") == 5);
   CHECK(usual_augmentation(folder / "cifar") == Augmentation::crop_and_flip);
   CHECK(usual_augmentation(folder / "idx") == Augmentation::none);

@@ -280,6 +280,25 @@ TEST_CASE("class folders need no train/ around them, and one may be called train
   CHECK(tree.open()->validation_samples() == 0);
 }
 
+TEST_CASE("splits are found under the names and in the folders that archives give them") {
+  using Names = std::pair<std::string, std::string>;
+  const auto [training, validation] =
+      GENERATE(Names("seg_train/seg_train", "seg_test/seg_test"), Names("training_set", "test_set"),
+               Names("ILSVRC2012_img_train", "ILSVRC2012_img_val"), Names("Train/Train", "valid"),
+               Names("archive/pets/train", "archive/pets/val"));
+  const Tree tree({{training + "/a/1.png", shade(1)},
+                   {training + "/b/2.png", shade(2)},
+                   {validation + "/b/3.png", shade(3)},
+                   {"archive.zip", "what they came in"}});
+  CHECK(training_labels(*tree.open()) == std::map<int, int>{{1, 0}, {2, 1}});
+  CHECK(labels_by_shade(whole_validation_set(*tree.open(), 1, 1)) == std::map<int, int>{{3, 1}});
+}
+
+TEST_CASE("a class with train in its name is no split") {
+  const Tree tree({{"bullet_train/images/1.png", shade(1)}, {"test_tube/images/2.png", shade(2)}});
+  CHECK(training_labels(*tree.open()) == std::map<int, int>{{1, 0}, {2, 1}});
+}
+
 TEST_CASE("a validation folder that is not sorted into classes is passed over aloud") {
   const Tree tree({{"train/a/1.png", shade(1)}, {"train/b/2.png", shade(2)}, {"val/images/3.png", shade(3)}});
   CHECK(tree.open()->validation_samples() == 0);
@@ -294,7 +313,7 @@ TEST_CASE("what is wrong in an image folder is named by its path") {
   CHECK_THROWS_SAYING(with({{"train/c/1.webp", "RIFF"}}).open(), InputError, "train/c': it would be a class");
   CHECK_THROWS_SAYING(with({{"val/a/1.png", ""}, {"val/c/1.png", ""}}).open(), InputError, "val/c': '");
   CHECK_THROWS_SAYING(Tree({{"train/1.png", ""}, {"test/2.png", ""}}).open(), InputError, "no folder for each class");
-  CHECK_THROWS_SAYING(Tree(Files{{"pets/a/1.png", ""}}).open(), InputError, "'pets' would be the only class");
+  CHECK_THROWS_SAYING(Tree(Files{{"pets/a/1.png", ""}}).open(), InputError, "'a' would be the only class");
   CHECK_THROWS_SAYING(training_labels(*with({{"train/b/3.jpg", ""}}).open()), InputError,
                       "train/b/3.jpg': it is empty");
 

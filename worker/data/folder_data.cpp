@@ -19,23 +19,46 @@ constexpr std::array kValidationNames{"val", "validation", "valid", "test", "tes
 
 using FolderNames = std::vector<std::string>;
 
-FolderNames folders_in(const std::string& path) {
-  FolderNames names;
-  for (const auto& [name, kind] : list_folder(path)) {
-    if (kind != FolderEntry::Kind::file && is_folder(path_in(path, name))) names.push_back(name);
-  }
-  return names;
-}
-
 std::size_t loose_files_in(const std::string& path) { return list_folder(path).size() - folders_in(path).size(); }
 
-/// In any letter case, and in the order of `wanted`.
-FolderNames those_named(const FolderNames& names, std::span<const char* const> wanted) {
+/// Those that are `before`, one of `words` and `after`: in any letter case, and in the order of `words`.
+FolderNames those_named(const FolderNames& names, std::span<const char* const> words, const std::string& before = "",
+                        const std::string& after = "") {
   FolderNames found;
-  for (const char* word : wanted) {
-    std::ranges::copy_if(names, std::back_inserter(found), [&](const auto& name) { return lower_case(name) == word; });
+  for (const char* word : words) {
+    const std::string wanted = fmt::format("{}{}{}", before, word, after);
+    std::ranges::copy_if(names, std::back_inserter(found),
+                         [&](const auto& name) { return lower_case(name) == wanted; });
   }
   return found;
+}
+
+struct Splits {
+  FolderNames training;
+  FolderNames validation;
+};
+
+/// "train" and "val". A longer name, such as "seg_train" or "training_set", counts only beside its twin for validation,
+/// since a class may be called "bullet_train".
+Splits splits_among(const FolderNames& names) {
+  Splits plain{those_named(names, kTrainingNames), those_named(names, kValidationNames)};
+  if (!plain.training.empty()) return plain;
+  for (const std::string& name : names) {
+    const std::string lower = lower_case(name);
+    for (const std::string_view word : kTrainingNames) {
+      const std::size_t at = lower.rfind(word);
+      if (at == std::string::npos) continue;
+      FolderNames twins = those_named(names, kValidationNames, lower.substr(0, at), lower.substr(at + word.size()));
+      if (!twins.empty()) return {{name}, std::move(twins)};
+    }
+  }
+  return {};
+}
+
+/// Unpacking "train.zip" often gives "train/train".
+std::string path_of_split(const std::string& source, const std::string& name) {
+  const std::string path = path_in(source, name);
+  return folders_in(path) == FolderNames{name} ? path_in(path, name) : path;
 }
 
 struct FolderLayout {
@@ -46,11 +69,11 @@ struct FolderLayout {
 
 FolderLayout find_layout(const std::string& source) {
   const FolderNames top = folders_in(source);
-  const FolderNames training = those_named(top, kTrainingNames);
+  const auto [training, validation] = splits_among(top);
   FolderLayout layout{source, top, {}};
   if (!training.empty()) {
-    const std::string path = path_in(source, training.front());
-    FolderLayout divided{path, folders_in(path), those_named(top, kValidationNames)};
+    const std::string path = path_of_split(source, training.front());
+    FolderLayout divided{path, folders_in(path), validation};
     // Among other names and with no folders of its own, "train" is a class, as in CIFAR-100.
     const bool is_a_class = divided.classes.empty() && top.size() > training.size() + divided.validation.size();
     if (!is_a_class) layout = std::move(divided);
@@ -94,7 +117,7 @@ std::unique_ptr<DataSet> open_image_folder(const DataRequest& request) {
   std::size_t left_out = training->left_out() + loose_files_in(layout.training);
   images.training = std::move(training);
   for (const std::string& name : layout.validation) {
-    const std::string path = path_in(request.source, name);
+    const std::string path = path_of_split(request.source, name);
     if (auto validation = list_validation(path, layout)) {
       left_out += validation->left_out() + loose_files_in(path);
       images.validation = std::move(validation);

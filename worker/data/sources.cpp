@@ -1,5 +1,8 @@
 #include "worker/data/sources.h"
 
+#include <algorithm>
+
+#include "common/base/text.h"
 #include "worker/formats/cifar.h"
 #include "worker/formats/folder.h"
 #include "worker/formats/idx.h"
@@ -12,6 +15,22 @@ bool is_archive(const InputFile& file) {
   constexpr std::size_t kEndOfTarMagic = 262;
   const std::string head = file.head(kEndOfTarMagic);
   return head.starts_with("\x1f\x8b") || head.ends_with("ustar");
+}
+
+/// Archives unpack into a folder of their own, and torchvision downloads to "MNIST/raw". One folder alone is never the
+/// classes, so the data is inside it.
+std::string unwrapped(std::string source) {
+  constexpr int kMostWrappers = 4;
+  for (int depth = 0; depth < kMostWrappers && source != "synthetic" && is_folder(source); ++depth) {
+    if (has_idx_files(source) || has_cifar_files(source)) break;
+    const std::vector<std::string> inside = folders_in(source);
+    const bool has_raw = std::ranges::count(inside, "raw") > 0 && has_idx_files(path_in(source, "raw"));
+    if (!has_raw && (inside.size() != 1 || lower_case(inside.front()).starts_with("train"))) break;
+    const std::string inner = path_in(source, has_raw ? "raw" : inside.front());
+    if (!has_idx_files(inner) && !has_cifar_files(inner) && folders_in(inner).empty()) break;
+    source = inner;
+  }
+  return source;
 }
 
 const DataFormat& format_of(const std::string& source) {
@@ -31,14 +50,18 @@ const DataFormat& format_of(const std::string& source) {
 
 }  // namespace
 
-std::optional<int> count_classes(const std::string& source) { return format_of(source).count_classes(source); }
+std::optional<int> count_classes(const std::string& source) {
+  const std::string found = unwrapped(source);
+  return format_of(found).count_classes(found);
+}
 
-Augmentation usual_augmentation(const std::string& source) { return format_of(source).usual_augmentation; }
+Augmentation usual_augmentation(const std::string& source) { return format_of(unwrapped(source)).usual_augmentation; }
 
 std::unique_ptr<DataSet> open_data(const std::string& source, const DataShape& shape, std::uint64_t seed,
                                    std::optional<Augmentation> augmentation) {
-  const DataFormat& format = format_of(source);
-  return format.open({source, shape, Random(seed).fork("data"), augmentation.value_or(format.usual_augmentation)});
+  const std::string found = unwrapped(source);
+  const DataFormat& format = format_of(found);
+  return format.open({found, shape, Random(seed).fork("data"), augmentation.value_or(format.usual_augmentation)});
 }
 
 }  // namespace lockstep

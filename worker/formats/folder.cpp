@@ -48,6 +48,14 @@ std::vector<FolderEntry> list_folder(const std::string& path) {
   return entries;
 }
 
+std::vector<std::string> folders_in(const std::string& path) {
+  std::vector<std::string> names;
+  for (const auto& [name, kind] : list_folder(path)) {
+    if (kind != FolderEntry::Kind::file && is_folder(path_in(path, name))) names.push_back(name);
+  }
+  return names;
+}
+
 bool is_folder(const std::string& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);

@@ -17,6 +17,9 @@ struct FolderEntry {
 /// systems leave behind, are not listed. Throws an InputError that names the folder.
 std::vector<FolderEntry> list_folder(const std::string& path);
 
+/// The names of its folders and links to folders, likewise.
+std::vector<std::string> folders_in(const std::string& path);
+
 /// Whether it is one, or a link to one.
 bool is_folder(const std::string& path);
 
