@@ -57,6 +57,11 @@ class TrainingRun final : public TrialRun {
   [[nodiscard]] Step total_steps() const { return experiment_.warmup() + experiment_.steps(); }
   [[nodiscard]] bool is_worker() const { return participant_.context().is_worker(); }
   [[nodiscard]] Deadline deadline() const { return deadline_in(Seconds(experiment_.timeout_s())); }
+  /// Beside a GPU, they are what a worker's cores are for.
+  [[nodiscard]] int input_threads() const {
+    return std::max(kFewestInputThreads,
+                    is_on_gpus(experiment_) ? static_cast<int>(experiment_.compute().threads()) : 0);
+  }
 
   Arenas load_model() {
     const std::string& path = experiment_.work().weights();
@@ -74,7 +79,7 @@ class TrainingRun final : public TrialRun {
     data_ = data_of(experiment_);
     sampler_.emplace(context, Random(experiment_.seed()).fork("sample"));
     loop_.emplace(context, participant_.exchange(), *program_, *data_, shape_of(experiment_.work()), batch,
-                  experiment_.seed());
+                  experiment_.seed(), input_threads());
     sampler_->take_weights(Sampler::kWeightsBefore);
   }
 
@@ -130,7 +135,8 @@ class TrainingRun final : public TrialRun {
   }
 
   proto::Evaluation evaluate_share() {
-    const LoaderOptions options{Split::validation, member_.rank(), evaluators_, static_cast<int>(trial_.batch())};
+    const LoaderOptions options{Split::validation, member_.rank(), evaluators_, static_cast<int>(trial_.batch()),
+                                input_threads()};
     Loader loader(*data_, shape_of(experiment_.work()), *device_, options);
     const Tally tally =
         evaluate(*program_, loop_->stream(), loader, data_->validation_steps(evaluators_ * trial_.batch()),

@@ -13,12 +13,15 @@ namespace lockstep {
 
 enum class Split { training, validation };
 
+/// Even on one core, one can decode while the other waits for the disk.
+inline constexpr int kFewestInputThreads = 2;
+
 struct LoaderOptions {
   Split split = Split::training;
   int rank = 0;
   int workers = 1;
   int batch = 1;  ///< of one worker
-  int threads = 2;
+  int threads = kFewestInputThreads;
 };
 
 /// In pinned memory, and untouched until the next is taken.

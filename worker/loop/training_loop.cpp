@@ -3,14 +3,14 @@
 namespace lockstep {
 
 TrainingLoop::TrainingLoop(const ExchangeContext& context, Exchange& exchange, Program& program, const DataSet& data,
-                           const DataShape& shape, int batch, std::uint64_t seed)
+                           const DataShape& shape, int batch, std::uint64_t seed, int input_threads)
     : context_(context),
       exchange_(exchange),
       program_(program),
       overlap_(context.settings.overlap()),
       noise_(Random(seed).fork("noise").fork(context.rank())),
       loader_(data, shape, context.device,
-              {.rank = context.rank(), .workers = context.cluster.workers, .batch = batch}),
+              {.rank = context.rank(), .workers = context.cluster.workers, .batch = batch, .threads = input_threads}),
       begun_(context.device.make_event()),
       ready_(context.buckets.size()),
       compute_(context.device.make_low_priority_stream()) {

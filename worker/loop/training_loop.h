@@ -25,7 +25,7 @@ class TrainingLoop {
   /// `context` is the one that `exchange` was made from. After a failure, destroy the exchange first: its thread may
   /// still be using this loop's events.
   TrainingLoop(const ExchangeContext& context, Exchange& exchange, Program& program, const DataSet& data,
-               const DataShape& shape, int batch, std::uint64_t seed = 0);
+               const DataShape& shape, int batch, std::uint64_t seed = 0, int input_threads = kFewestInputThreads);
 
   /// Any step may be the first. Input is prepared ahead for those that follow it.
   StepTimes run_step(Step step, const BucketHook& on_bucket);
