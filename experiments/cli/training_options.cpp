@@ -1,5 +1,7 @@
 #include "experiments/cli/training_options.h"
 
+#include <filesystem>
+
 #include <fmt/core.h>
 
 #include "common/base/error.h"
@@ -30,8 +32,9 @@ std::int64_t classes_of_weights(const proto::Work& work) {
 /// Weights may know more classes than the data shows, as ImageNet's do beside a few of its batches.
 std::uint32_t usual_classes(const proto::Work& work) {
   const std::optional<int> in_data = count_classes(work.data());
-  if (!in_data) return 1000;
-  return std::clamp<std::int64_t>(classes_of_weights(work), std::max(*in_data, 2), std::max(*in_data, kMaxClasses));
+  const std::int64_t in_weights = classes_of_weights(work);
+  if (!in_data) return in_weights >= 2 ? std::min<std::int64_t>(in_weights, kMaxClasses) : 1000;
+  return std::clamp<std::int64_t>(in_weights, std::max(*in_data, 2), std::max(*in_data, kMaxClasses));
 }
 
 void read_rate_recipe(const Options& options, proto::Sgd& sgd) {
@@ -89,6 +92,11 @@ void read_data(const Options& options, proto::Experiment& experiment) {
   proto::Work& work = *experiment.mutable_work();
   const bool synthetic = options.word("--data", "synthetic") == "synthetic";
   work.set_data(synthetic ? "synthetic" : options.path("--data"));
+  std::error_code unreadable;
+  if (!synthetic && work.data().find_first_of("/.") == std::string::npos &&
+      !std::filesystem::exists(work.data(), unreadable)) {
+    throw InputError(unknown_name("--data", work.data(), {"synthetic"}) + "; or give the path of a file or folder");
+  }
   work.set_classes(options.has("--classes") ? options.count("--classes", 0, 2, kMaxClasses) : usual_classes(work));
   const auto usual = static_cast<std::size_t>(usual_augmentation(work.data()));
   work.set_augment(choose(options, "--augment", kAugmentationNames, kAugmentationNames.at(usual)));

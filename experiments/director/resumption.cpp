@@ -1,5 +1,7 @@
 #include "experiments/director/resumption.h"
 
+#include <cstdlib>
+
 #include <fmt/core.h>
 
 #include "common/base/error.h"
@@ -12,10 +14,16 @@
 namespace lockstep {
 namespace {
 
-/// A job may come back on another host of the same kind, and with more patience.
+/// Major, minor and patch.
+std::vector<long> numbers_in(const std::string& version) {
+  std::vector<long> numbers;
+  for (const std::string& part : split(version, '.')) numbers.push_back(std::strtol(part.c_str(), nullptr, 10));
+  return numbers;
+}
+
+/// A job may come back on another host of the same kind, with more patience, and after an upgrade.
 proto::Results what_must_stay(const proto::Results& results) {
   proto::Results part;
-  part.set_lockstep_version(results.lockstep_version());
   *part.mutable_experiment() = results.experiment();
   part.mutable_experiment()->clear_timeout_s();
   part.mutable_experiment()->mutable_compute()->clear_plans();
@@ -40,6 +48,10 @@ bool has_checkpoints(const proto::Experiment& experiment, const proto::Trial& tr
 
 proto::Results resume(const proto::Results& planned, const std::string& folder) {
   proto::Results results = read_results(folder);
+  if (numbers_in(results.lockstep_version()) > numbers_in(planned.lockstep_version())) {
+    throw InputError(fmt::format("cannot resume {}, which lockstep {} started: this is the older {}", in_quotes(folder),
+                                 printable(results.lockstep_version()), planned.lockstep_version()));
+  }
   if (const auto difference = first_difference(what_must_stay(results), what_must_stay(planned))) {
     throw InputError(fmt::format("cannot resume {}, which was started otherwise: {}", in_quotes(folder), *difference));
   }
@@ -48,6 +60,10 @@ proto::Results resume(const proto::Results& planned, const std::string& folder) 
   auto& trials = *results.mutable_trials();
   trials.erase(std::stable_partition(trials.begin(), trials.end(), is_finished), trials.end());
   for (const proto::TrialResult& result : trials) Checkpoints::of_trial(folder, result.trial().index()).remove();
+  if (results.lockstep_version() != planned.lockstep_version() && trials.size() < results.plan_size()) {
+    results.set_lockstep_version(planned.lockstep_version());
+    for (proto::TrialResult& result : trials) result.add_warnings("older-version");
+  }
   return results;
 }
 

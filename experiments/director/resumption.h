@@ -17,7 +17,8 @@ bool has_result(const proto::Results& results, const proto::Trial& trial);
 bool has_checkpoints(const proto::Experiment& experiment, const proto::Trial& trial);
 
 /// What `folder` holds of the `planned` experiment, with only its finished trials. Throws an InputError that names the
-/// field if anything differs that could change a figure: a setting, the plan, the hardware or a version.
+/// field if anything differs that could change a figure: a setting, the plan, the hardware or a library's version. An
+/// older lockstep's trials are kept, and marked if others are still to run.
 proto::Results resume(const proto::Results& planned, const std::string& folder);
 
 }  // namespace lockstep

@@ -22,7 +22,10 @@ std::string describe_rate(const proto::Sgd& sgd) {
   } else {
     text += " at any global batch";
   }
-  if (sgd.lr_warmup() > 0) text += fmt::format(", warm-up until epoch {:g}", sgd.lr_warmup());
+  if (sgd.lr_warmup() > 0) {
+    // With no scaling there is no higher rate to climb to.
+    text += fmt::format(", {} until epoch {:g}", is_set(sgd.lr_scaling()) ? "warm-up" : "held", sgd.lr_warmup());
+  }
   if (is_set(sgd.lr_decay())) text += ", " + sgd.lr_decay() + " decay";
   std::vector<std::string> epochs;
   for (const double epoch : sgd.lr_decay_epochs()) epochs.push_back(fmt::format("{:g}", epoch));

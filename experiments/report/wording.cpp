@@ -204,7 +204,11 @@ std::string_view explain_warning(std::string_view warning) {
        "the steps of a trial differed grossly or drifted. Raise --warmup, and stop other work on the machine."},
       {"input-bound",
        "the workers waited for their input for over 5% of a step, so the figures show the disk and the decoding, and "
-       "hide the exchange. Leave cores free with a lower --threads, or compare backends on synthetic data."},
+       "hide the exchange. Leave cores free with a lower --threads (on GPUs, raise it), or compare backends on "
+       "synthetic data."},
+      {"older-version",
+       "an older lockstep ran some of these trials, and a newer one resumed the experiment, so the times may also show "
+       "what changed between the two. For a verdict, run it again from the start."},
       {"resumed",
        "the trial went on from a checkpoint. Its first steps after that had no warm-up, and are timed. The weights are "
        "not affected."},

@@ -12,6 +12,7 @@
 #include "experiments/rank/checkpoints.h"
 #include "experiments/report/results_store.h"
 #include "tests/program/program.h"
+#include "tests/program/stripes.h"
 #include "tests/support/catch.h"
 #include "tests/worker/data_support.h"
 #include "worker/engine/engines.h"
@@ -22,34 +23,6 @@ namespace lockstep::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int kValidationSamples = 37;
-
-/// IDX files of noisy 8x8 images in three classes, each with a bright stripe at a height of its own.
-struct Stripes {
-  explicit Stripes(char training_samples = 65) {
-    write("train", training_samples);
-    write("t10k", kValidationSamples);
-  }
-
-  void write(const std::string& name, char count) const {
-    std::string images{0, 0, 8, 3, 0, 0, 0, count, 0, 0, 0, 8, 0, 0, 0, 8};
-    std::string labels{0, 0, 8, 1, 0, 0, 0, count};
-    for (int sample = 0; sample < count; ++sample) {
-      labels += static_cast<char>(sample % 3);
-      for (int pixel = 0; pixel < 64; ++pixel) {
-        images += static_cast<char>(Random(count).below(images.size(), 100) + (pixel / 24 == sample % 3 ? 150 : 0));
-      }
-    }
-    write_files(folder, {{name + "-images-idx3-ubyte", images}, {name + "-labels-idx1-ubyte", labels}});
-  }
-
-  [[nodiscard]] std::string options(const std::string& model = "lenet5") const {
-    return " --engine onednn --threads 1 --verbose --out run --data " + folder.path() + " --model " + model + " ";
-  }
-
-  ScratchFolder folder;
-};
 
 void require_success(Lockstep& run) {
   const int status = run.wait();
@@ -233,6 +206,45 @@ TEST_CASE("compare and exchange keep their finished trials when resumed") {
   const proto::Results whole = read_results(first.path("run"));
   CHECK(whole.trials_size() == whole.plan_size());
   CHECK(whole.trials(0).setup_s() == cut.trials(0).setup_s());
+}
+
+TEST_CASE("a folder that lockstep 0.1.0 left unfinished is resumed, and says which trials are that version's") {
+  const std::string command =
+      "compare ps ring --engine onednn --model lenet5 --batch 2 --workers 2 --steps 2 --repeats 1 --threads 1 --out ";
+  Lockstep today(command + "run");
+  require_success(today);
+  // The sample is of that command, as if it had run on this machine.
+  const proto::Results here = read_results(today.path("run"));
+  proto::Results stored = read_results(source_path("tests/program/samples/unfinished-0.1.0"));
+  *stored.mutable_machine() = here.machine();
+  for (auto& library : *stored.mutable_libraries()) library.second = here.libraries().at(library.first);
+  const ScratchFolder folder;
+  write_results(stored, folder.path());
+
+  Lockstep resumed(command + folder.path() + " --resume");
+  require_success(resumed);
+  proto::Results whole = read_results(folder.path());
+  REQUIRE(whole.trials_size() == whole.plan_size());
+  CHECK(whole.lockstep_version() == here.lockstep_version());
+  CHECK(whole.trials(0).setup_s() == stored.trials(0).setup_s());
+  for (int i = 0; i < whole.trials_size(); ++i) {
+    CHECK(std::ranges::count(whole.trials(i).warnings(), "older-version") == (i < stored.trials_size() ? 1 : 0));
+  }
+
+  whole.set_lockstep_version("10.0.0");
+  write_results(whole, folder.path());
+  Lockstep downgraded(command + folder.path() + " --resume");
+  CHECK(downgraded.wait() == 2);
+  CHECK_THAT(downgraded.log(), ContainsSubstring("which lockstep 10.0.0 started"));
+}
+
+TEST_CASE("on synthetic data a model has as many classes as its weights") {
+  const std::string command = "train ring --engine onednn --model lenet5 --batch 2 --workers 1 --steps 1 --out run ";
+  Lockstep first(command + "--classes 7 --save w.safetensors");
+  require_success(first);
+  Lockstep second(command + "--weights " + first.path("w.safetensors"));
+  require_success(second);
+  CHECK(read_results(second.path("run")).experiment().work().classes() == 7);
 }
 
 TEST_CASE("a checkpoint counts only once it is whole, and then replaces the one before") {

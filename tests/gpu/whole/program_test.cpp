@@ -1,11 +1,14 @@
 // The program itself, with the stand-in preloaded. Its times mean nothing, and no test looks at them.
+#include <csignal>
 #include <cstdlib>
+#include <thread>
 
 #include <nlohmann/json.hpp>
 
 #include "common/base/files.h"
 #include "common/base/units.h"
 #include "tests/program/program.h"
+#include "tests/program/stripes.h"
 #include "tests/support/catch.h"
 
 namespace lockstep::test {
@@ -49,6 +52,30 @@ TEST_CASE("on GPUs, compare races ps against nccl with plans that were timed onc
   CHECK(hashes.at("ps") == hashes.at("nccl"));
   const std::string trace = read_file(run.path("run/trace.json"), kMiB);
   for (const char* work : {"to host", "to device", "all-reduce"}) CHECK((trace.find(work) != std::string::npos));
+}
+
+TEST_CASE("on GPUs, a run that is killed and resumed ends with the weights of an unbroken one") {
+  const std::string arm = GENERATE("ps", "nccl");
+  const Stripes data(8);
+  const FourGpus gpus;
+  const std::string command = "train " + arm + " --data " + data.folder.path() + kTiny +
+                              "--workers 2 --batch 4 --epochs 3 --augment crop --save w.safetensors --verbose ";
+  Lockstep unbroken(command);
+  REQUIRE(unbroken.wait() == 0);
+
+  Lockstep killed(command);
+  const std::string checkpoint = killed.path("run/checkpoints-of-trial-0/epoch-1");
+  const Deadline deadline = deadline_in(Seconds(100));
+  while (!std::filesystem::exists(checkpoint) && Clock::now() < deadline) std::this_thread::sleep_for(Seconds(0.002));
+  kill(killed.id(), SIGKILL);
+  REQUIRE_FALSE(killed.left_ranks_behind());
+
+  Lockstep resumed(command + "--resume --out " + killed.path("run"));
+  const int status = resumed.wait();
+  INFO(resumed.log());
+  REQUIRE(status == 0);
+  CHECK_THAT(killed.result(arm, 2)["warnings"], ContainsSubstring("resumed"));
+  CHECK((read_file(resumed.path("w.safetensors"), kGiB) == read_file(unbroken.path("w.safetensors"), kGiB)));
 }
 
 TEST_CASE("the default worker counts follow the GPUs, and workers share one only on request") {
