@@ -14,6 +14,9 @@ constexpr int kMostServers = 1024;
 std::string normalise_servers(const std::string& typed) {
   std::string value = lower_case(trim(typed));
   if (value == "hosts" || value == "workers") return value;
+  if (value.find_first_of("0123456789") == std::string::npos) {
+    throw InputError(unknown_name("servers", typed, {"hosts", "workers"}) + "; or give a number");
+  }
   return std::to_string(parse_count("servers, if not 'hosts' or 'workers',", value, 1, kMostServers));
 }
 

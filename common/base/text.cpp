@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstdint>
 #include <numeric>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -11,18 +13,44 @@
 namespace lockstep {
 namespace {
 
+/// Swapping two neighbours is one edit.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+  std::vector<std::size_t> above = row;
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    const std::vector<std::size_t> two_above = std::exchange(above, row);
+    row[0] = i;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      row[j] = std::min({above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1), above[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], two_above[j - 2] + 1);
     }
   }
   return row.back();
+}
+
+std::string bare_name(std::string_view name) {
+  return lower_case(name.substr(std::min(name.find_first_not_of("- "), name.size())));
+}
+
+/// The closest name that is a slip or two away, or of which one is part of the other: "inception", "--batch-size".
+const std::string* likely_meant(std::string_view name, const std::vector<std::string>& known) {
+  const std::string typed = bare_name(name.substr(0, 100));
+  const std::string* best = nullptr;
+  std::size_t least = SIZE_MAX;
+  for (const std::string& candidate : known) {
+    const std::string bare = bare_name(candidate);
+    const std::size_t distance = edit_distance(typed, bare);
+    const bool is_slip = distance <= std::min<std::size_t>(2, bare.size() / 2);
+    const bool is_part = (typed.size() >= 3 && bare.find(typed) != std::string::npos) ||
+                         (bare.size() >= 4 && typed.find(bare) != std::string::npos);
+    if ((is_slip || is_part) && distance < least) {
+      best = &candidate;
+      least = distance;
+    }
+  }
+  return best;
 }
 
 /// The length of the printable UTF-8 character that `text` starts with, or 0.
@@ -110,12 +138,12 @@ std::string in_quotes(std::string_view text) {
 }
 
 std::string unknown_name(std::string_view kind, std::string_view name, const std::vector<std::string>& known) {
-  const std::string typed = lower_case(name);
-  const auto distance = [&](const std::string& candidate) { return edit_distance(typed, candidate); };
-  const auto closest = std::ranges::min_element(known, {}, distance);
-  const bool near = closest != known.end() && distance(*closest) <= std::min<std::size_t>(2, closest->size() / 2);
-  return fmt::format("unknown {} {}{} Choose from: {}", kind, in_quotes(name),
-                     near ? fmt::format("; did you mean '{}'?", *closest) : ".", join(known, ", "));
+  constexpr std::size_t kFewEnoughToRead = 20;
+  const std::string* meant = likely_meant(name, known);
+  std::string message = fmt::format("unknown {} {}{}", kind, in_quotes(name),
+                                    meant != nullptr ? fmt::format("; did you mean '{}'?", *meant) : ".");
+  if (meant == nullptr || known.size() <= kFewEnoughToRead) message += " Choose from: " + join(known, ", ");
+  return message;
 }
 
 }  // namespace lockstep

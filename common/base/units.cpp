@@ -23,7 +23,10 @@ std::optional<double> parse_quantity(std::string_view text, std::initializer_lis
   double number = 0;
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || !std::isfinite(number)) return std::nullopt;
-  const std::string name = lower_case(trim({rest, text.data() + text.size()}));
+  std::string name = lower_case(trim({rest, text.data() + text.size()}));
+  for (const std::string_view unbreakable : {"\u00a0", "\u202f"}) {  // the spaces of text that was typeset
+    if (name.starts_with(unbreakable)) name.erase(0, unbreakable.size());
+  }
   for (const Unit& unit : units) {
     if (unit.name == name) return number * unit.factor;
   }
@@ -39,6 +42,7 @@ std::optional<double> parse_quantity(std::string_view text, std::initializer_lis
 std::uint64_t parse_bytes(std::string_view what, std::string_view text) {
   const auto bytes = parse_quantity(text, {{"", 1},
                                            {"b", 1},
+                                           {"bytes", 1},
                                            {"kb", 1e3},
                                            {"mb", 1e6},
                                            {"gb", 1e9},
@@ -47,14 +51,31 @@ std::uint64_t parse_bytes(std::string_view what, std::string_view text) {
                                            {"g", kGiB},
                                            {"kib", kKiB},
                                            {"mib", kMiB},
-                                           {"gib", kGiB}});
+                                           {"gib", kGiB},
+                                           {"tb", 1e12},
+                                           {"tib", 1024.0 * kGiB}});
   if (!bytes || *bytes < 0 || *bytes > 1024.0 * kGiB) refuse(what, text, "a size up to 1024GiB, such as 25MiB");
   return static_cast<std::uint64_t>(std::llround(*bytes));
 }
 
 Seconds parse_duration(std::string_view what, std::string_view text) {
-  const auto seconds =
-      parse_quantity(text, {{"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"sec", 1}, {"m", 60}, {"min", 60}, {"h", 3600}});
+  const auto seconds = parse_quantity(text, {{"us", 1e-6},
+                                             {"\u00b5s", 1e-6},
+                                             {"\u03bcs", 1e-6},
+                                             {"ms", 1e-3},
+                                             {"s", 1},
+                                             {"sec", 1},
+                                             {"secs", 1},
+                                             {"second", 1},
+                                             {"seconds", 1},
+                                             {"m", 60},
+                                             {"min", 60},
+                                             {"mins", 60},
+                                             {"minute", 60},
+                                             {"minutes", 60},
+                                             {"h", 3600},
+                                             {"hour", 3600},
+                                             {"hours", 3600}});
   if (!seconds || *seconds <= 0 || *seconds > 24 * 3600) {
     refuse(what, text, "a time with its unit, above zero and up to 24h, such as 60s or 700ms");
   }
@@ -62,13 +83,15 @@ Seconds parse_duration(std::string_view what, std::string_view text) {
 }
 
 double parse_rate(std::string_view what, std::string_view text) {
-  const std::string lower = lower_case(trim(text));
+  std::string lower = lower_case(trim(text));
+  if (lower.ends_with("/sec")) lower.resize(lower.size() - 2);  // as iperf prints it
   for (const std::string_view unit : {"bit/s", "bits/s", "bit", "bps", "be", "byte/s", "bytes/s", "b/s"}) {
     if (!lower.ends_with(unit)) continue;
     const std::size_t at = lower.size() - unit.size();
-    const std::string_view typed = trim(text).substr(at);
+    const std::string_view typed = trim(text).substr(at, unit.size());
     const bool in_bytes = unit.starts_with("byte") || typed == "B/s" || typed == "B/S" || typed == "Bps";
-    const auto amount = parse_quantity(lower.substr(0, at), {{"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"t", 1e12}});
+    const auto amount = parse_quantity(
+        lower.substr(0, at), {{"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"t", 1e12}, {"mi", kMiB}, {"gi", kGiB}});
     const double rate = amount.value_or(0) / (in_bytes ? 1 : 8);
     if (rate >= 1e6 / 8 && rate <= 1e14 / 8) return rate;
   }

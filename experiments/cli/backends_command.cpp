@@ -74,6 +74,8 @@ bool run_backends(const Options& options) {
     start_plugin(words[1]);
   } else if (words.empty()) {
     list_backends();
+  } else if (const std::string first = lower_case(words[0]); first != "new" && first != "check") {
+    throw InputError(unknown_name("action", words[0], {"new", "check"}) + "; or none, for the list");
   } else {
     throw InputError("backends takes nothing, 'new NAME' or 'check ARM'");
   }

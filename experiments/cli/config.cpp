@@ -10,12 +10,15 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/cli/loose_words.h"
 #include "experiments/cli/usage.h"
 
 namespace lockstep {
 namespace {
 
 constexpr std::int64_t kConfigFormatVersion = 1;
+constexpr const char* kTomlInBrief =
+    R"(text needs straight quotes and a list brackets, as in link = "10Gbit/s" and workers = [1, 2])";
 
 bool is_flag(const std::string& name) {
   return std::ranges::any_of(command_usages(), [&](const CommandUsage& command) {
@@ -41,6 +44,16 @@ std::vector<std::string> list_as_typed(const toml::node& value) {
   return items;
 }
 
+/// Text that was pasted from a page or a word processor gets a second try. A valid file is never changed.
+toml::table parse_toml(std::string text) try { return toml::parse(text); } catch (const toml::parse_error&) {
+  const std::vector<std::pair<std::string, std::string>> plainer{
+      {"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u201c", "\""}, {"\u201d", "\""}};
+  for (const auto& [from, to] : plainer) {
+    for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos;) text.replace(at, from.size(), to);
+  }
+  return toml::parse(text);
+}
+
 class ConfigReader {
  public:
   explicit ConfigReader(const std::vector<std::string>& known) {
@@ -55,7 +68,7 @@ class ConfigReader {
         continue;
       }
       try {
-        take(lower_case(key.str()), value);
+        take(option_named(key.str()), value);
       } catch (const InputError& error) {
         throw InputError(fmt::format("line {}: {}", key.source().begin.line, error.what()));
       }
@@ -65,14 +78,13 @@ class ConfigReader {
   Options options;
 
  private:
-  void take(std::string key, const toml::node& value) {
-    std::ranges::replace(key, '_', '-');
+  void take(const std::string& name, const toml::node& value) {
+    const std::string key = name.substr(2);
     if (key == "format-version") return;
-    if (std::ranges::count(keys_, key) == 0) throw InputError(unknown_name("key", key, keys_));
+    if (std::ranges::count(keys_, key) == 0) throw InputError(explain_unknown("key", key, keys_));
     if (!seen_.insert(key).second) throw InputError(in_quotes(key) + " is set twice");
-    const std::string name = "--" + key;
     if (key == "arms") {
-      options.operands = list_as_typed(value);
+      options.operands = separate_arms(list_as_typed(value));
     } else if (!is_flag(name)) {
       options.given[name] = join(list_as_typed(value), ",");
     } else if (!value.is_boolean()) {
@@ -89,16 +101,19 @@ class ConfigReader {
 }  // namespace
 
 Options parse_config(std::string_view text, const std::vector<std::string>& known) try {
-  const toml::table table = toml::parse(plain_text(text));
-  if (table["format_version"].value_or(table["format-version"].value_or(kConfigFormatVersion)) > kConfigFormatVersion) {
-    throw InputError("it has a newer format than this lockstep reads");
+  const toml::table table = parse_toml(std::string(plain_text(text)));
+  for (const auto& [key, value] : table) {
+    if (option_named(key.str()) == "--format-version" && value.value_or(kConfigFormatVersion) > kConfigFormatVersion) {
+      throw InputError("it has a newer format than this lockstep reads");
+    }
   }
   ConfigReader reader(known);
   reader.read(table);
   return reader.options;
 } catch (const toml::parse_error& error) {
-  throw InputError(fmt::format("line {}: {} (text needs straight quotes, as in link = \"10Gbit/s\")",
-                               error.source().begin.line, printable(error.description())));
+  const bool is_encoding = lower_case(error.description()).find("utf-8") != std::string::npos;
+  throw InputError(fmt::format("line {}: {} ({})", error.source().begin.line, printable(error.description()),
+                               is_encoding ? "save it as UTF-8" : kTomlInBrief));
 }
 
 Options read_config(const std::string& path, const std::vector<std::string>& known) {
@@ -109,10 +124,13 @@ Options read_config(const std::string& path, const std::vector<std::string>& kno
   } catch (const InputError& error) {
     throw InputError(fmt::format("cannot use {}: {}", in_quotes(path), error.what()));
   }
-  for (const char* name : {"--cluster", "--data", "--replay", "--weights"}) {
+  for (const std::string name : {"--calibrate", "--cluster", "--data", "--replay", "--weights"}) {
     const auto beside = std::filesystem::path(path).parent_path() / options.text(name);
     std::error_code unreadable;
-    if (!options.text(name).empty() && exists(beside, unreadable)) options.given[name] = beside;
+    // A results folder may well be called "k80" or "synthetic", which are names.
+    const bool may_be_folder = (name == "--data" || name == "--calibrate") && options.word(name) != "synthetic";
+    const bool is_there = may_be_folder ? exists(beside, unreadable) : is_regular_file(beside, unreadable);
+    if (!options.text(name).empty() && is_there) options.given[name] = beside;
   }
   return options;
 }

@@ -130,6 +130,9 @@ void read_engine(const Options& options, const proto::Machine& machine, proto::E
   compute.set_engine(engine != "auto" ? engine : prefers_gpus ? "cudnn" : "onednn");
   const std::vector<std::string> precisions = make_engine(compute.engine())->precisions();
   compute.set_precision(options.word("--precision", precisions.front()));
+  if (!std::set<std::string>{"fp32", "tf32", "bf16", "fp16"}.contains(compute.precision())) {
+    throw InputError(unknown_name("--precision", compute.precision(), precisions));
+  }
   if (std::ranges::count(precisions, compute.precision()) == 0) {
     throw InputError(fmt::format("the {} engine has no --precision {}; choose from: {}", compute.engine(),
                                  in_quotes(compute.precision()), join(precisions, ", ")));

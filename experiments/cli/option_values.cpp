@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
@@ -17,8 +19,11 @@ std::string Options::word(const std::string& name, const std::string& fallback) 
 std::string Options::path(const std::string& name, const std::string& fallback) const {
   if (!has(name)) return fallback;
   if (text(name).empty()) throw InputError(name + " needs a path");
-  require_printable(name, text(name));
-  return text(name);
+  std::string path = text(name);
+  // No shell has done this in an experiment file, or after "=".
+  if (const char* home = std::getenv("HOME"); home != nullptr && path.starts_with("~/")) path.replace(0, 1, home);
+  require_printable(name, path);
+  return path;
 }
 
 }  // namespace lockstep

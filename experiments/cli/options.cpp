@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "experiments/cli/loose_words.h"
 #include "experiments/cli/usage.h"
 
 namespace lockstep {
@@ -30,12 +31,32 @@ void refuse_extras(const CLI::App& command, const CommandUsage& usage) {
   for (const std::string& extra : command.remaining()) {
     if (extra == "--") continue;
     if (!extra.starts_with('-')) throw InputError(usage.name + " does not take " + in_quotes(extra));
-    std::vector<std::string> names;
-    names.reserve(usage.options.size());
+    std::vector<std::string> names{"--help"};
     for (const OptionUsage& option : usage.options) names.push_back(option.name);
-    throw InputError(unknown_name("option", extra.substr(0, extra.find('=')), names));
+    throw InputError(explain_unknown("option", extra.substr(0, extra.find('=')), names));
   }
 }
+
+/// Without the program's name. "help train" is "train --help".
+std::vector<std::string> words_of(const std::vector<std::string>& arguments,
+                                  const std::vector<CommandUsage>& commands) {
+  if (arguments.size() < 2) return {};
+  std::vector<std::string> words(arguments.begin() + 1, arguments.end());
+  if (const std::string first = option_named(words[0]); first == "--help" || first == "--version") {
+    words.erase(words.begin());
+    words.push_back(first);
+  }
+  const auto command = std::ranges::find(commands, lower_case(words[0]), &CommandUsage::name);
+  return command == commands.end() ? words : mend_words(words, *command);
+}
+
+constexpr const char* kOverview =
+    "Examples:\n"
+    "  lockstep compare ps ring --workers 1,2 --batch 4          # real training on this machine\n"
+    "  lockstep compare ps ring --replay v100 --link 25Gbit/s    # a cluster, emulated\n"
+    "  lockstep reproduce singa --quick                          # a published chart\n"
+    "\n"
+    "Run 'lockstep COMMAND --help' for a command's options and examples.";
 
 }  // namespace
 
@@ -46,9 +67,10 @@ std::optional<Options> parse_command_line(const std::vector<std::string>& argume
   app.allow_extras()->require_subcommand(0, 1)->get_formatter()->column_width(28);
   const std::vector<CommandUsage> commands = command_usages();
   for (const CommandUsage& usage : commands) declare(app, usage, options);
-  app.footer("Run 'lockstep COMMAND --help' for a command's options and examples.");
+  app.footer(kOverview);
+  const std::vector<std::string> words = words_of(arguments, commands);
   try {
-    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend() - 1));
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
     app.exit(request);
     return std::nullopt;
@@ -62,10 +84,13 @@ std::optional<Options> parse_command_line(const std::vector<std::string>& argume
     if (!app.got_subcommand(usage.name) || !app.remaining().empty()) continue;
     refuse_extras(*app.get_subcommand(usage.name), usage);
     options.command = usage.name;
+    if (usage.operands == "ARM") options.operands = separate_arms(options.operands);
     return options;
   }
   if (app.remaining().empty()) throw InputError("name a command: " + join(names, ", ") + "; or try --help");
-  throw InputError(unknown_name("command", app.remaining().front(), names));
+  const std::string stray = app.remaining().front();
+  if (!stray.starts_with('-')) throw InputError(unknown_name("command", stray, names));
+  throw InputError(unknown_name("option", stray, {"--help", "--version"}) + "; other options follow their command");
 }
 
 }  // namespace lockstep

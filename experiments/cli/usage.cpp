@@ -173,7 +173,12 @@ std::vector<CommandUsage> command_usages() {
        "  lockstep profile my_run.pt.trace.json.gz --out mine.json\n"
        "  lockstep profile --model resnet18 --batch 8 --out resnet18.json\n"
        "  lockstep compare ps ring --replay resnet18.json --link 1Gbit/s"},
-      {"report", "Redraws the tables and the chart from stored results", "DIR", "a results folder", {}, ""},
+      {"report",
+       "Redraws the tables and the chart from stored results",
+       "DIR",
+       "a results folder",
+       {},
+       "Example:\n  lockstep report results/mine"},
       {"backends",
        "Lists the backends and their settings; starts a plug-in; checks one",
        "ACTION",

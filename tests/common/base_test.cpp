@@ -20,6 +20,18 @@ TEST_CASE("sizes and times are read as people type them") {
   CHECK(parse_bytes("size", "1.5G") == 1610612736);
   CHECK(parse_duration("time", "700ms").count() == Approx(0.7));
   CHECK(parse_duration("time", "2 Min").count() == Approx(120));
+  CHECK(parse_bytes("size", "25\u00a0MB") == 25000000);
+  CHECK(parse_duration("time", "90 Seconds").count() == Approx(90));
+  CHECK(parse_duration("time", "200\u00b5s").count() == Approx(2e-4));
+}
+
+TEST_CASE("a rate is in bits unless it says bytes") {
+  for (const char* rate : {"10Gbps", "10 GBPS", "10gbit/s", "10GbE", "10 Gb/s", "10 Gbits/sec", "10 Gb/sec", "1.25GB/s",
+                           "1.25 GB/sec", "1250 MBps", "1.25 GBytes/sec"}) {
+    INFO(rate);
+    CHECK(parse_rate("rate", rate) == 1.25e9);
+  }
+  CHECK(parse_rate("rate", "1 GiB/s") == 1073741824);
 }
 
 TEST_CASE("a bad quantity is refused with its name and an example") {
@@ -51,6 +63,16 @@ TEST_CASE("foreign text becomes one line of valid UTF-8") {
 TEST_CASE("a mistyped name gets a suggestion only if one is near") {
   CHECK_THAT(unknown_name("backend", "Rnig", {"ps", "ring"}), ContainsSubstring("did you mean 'ring'?"));
   CHECK(unknown_name("backend", "xy", {"ps", "ring"}) == "unknown backend 'xy'. Choose from: ps, ring");
+  const std::vector<std::string> names{"ps", "shm", "inception_v3", "resnet18", "resnet50", "--lr", "Mine"};
+  for (const auto& [typed, meant] : std::map<std::string, std::string>{{"sp", "ps"},
+                                                                       {"smh", "shm"},
+                                                                       {"Inception", "inception_v3"},
+                                                                       {"ResNet-50", "resnet50"},
+                                                                       {"-lr", "--lr"},
+                                                                       {"mien", "Mine"}}) {
+    CHECK_THAT(unknown_name("name", typed, names), ContainsSubstring("did you mean '" + meant + "'?"));
+  }
+  CHECK_THAT(unknown_name("option", "--np", names), !ContainsSubstring("did you mean"));
 }
 
 TEST_CASE("random bits are SplitMix64's") {

@@ -29,7 +29,7 @@ std::unique_ptr<Engine> make_engine(const std::string& name) {
   if (name == "onednn") return make_onednn_engine();
   if (name == "reference") return make_reference_engine();
   std::vector<std::string> known = engine_names();
-  known.insert(known.begin(), "cudnn");
+  known.insert(known.begin(), {"auto", "cudnn"});
   throw InputError(unknown_name("engine", name, known));
 }
 
