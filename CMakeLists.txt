@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(lockstep VERSION 0.1.0 LANGUAGES CXX
+project(lockstep VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Parameter server or all-reduce? Settled by experiment")
 
 option(LOCKSTEP_TESTS "Build the tests" ON)
@@ -7,6 +7,7 @@ option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(cmake/toolchain.cmake)
+include(cmake/conda.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 include(cmake/cuda.cmake)
@@ -23,7 +24,8 @@ if(LOCKSTEP_GPU)
   add_subdirectory(experiments/benchmarks/nccl)
 endif()
 add_subdirectory(experiments)
-include(cmake/install.cmake)
+include(cmake/install.cmake)  # before the tests, whose libraries it would take too
+include(cmake/package.cmake)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

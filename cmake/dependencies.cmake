@@ -18,6 +18,13 @@ pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)  # which ZeroMQ needs anyway
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+if(NOT DNNL_CPU_RUNTIME STREQUAL "OMP")
+  message(FATAL_ERROR "The oneDNN in ${dnnl_DIR} runs on ${DNNL_CPU_RUNTIME}, but --threads can limit only OpenMP")
+endif()
+if(fmt_VERSION VERSION_GREATER_EQUAL 12.2)  # whose core.h has fmt::format only on request
+  target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
+endif()
+
 # Newer Protocol Buffers need their own package file, which Debian 12 does not ship.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)

@@ -1,19 +1,30 @@
 # The installation has the build tree's shape: bin/, lib/ and lib/lockstep/, plus what a plug-in is built against.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS lockstep RUNTIME DESTINATION bin)
-install(TARGETS lockstep_experiments lockstep_imports lockstep_job lockstep_proto lockstep_report lockstep_server
-        lockstep_worker LIBRARY DESTINATION lib)
-get_target_property(modules lockstep_modules MANUALLY_ADDED_DEPENDENCIES)
-if(modules)
-  install(TARGETS ${modules} LIBRARY DESTINATION lib/lockstep)
-endif()
+# Every shared library and module that is declared in `folder` or below it.
+function(install_libraries folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL SHARED_LIBRARY)
+      install(TARGETS ${target} LIBRARY DESTINATION lib)
+    elseif(type STREQUAL MODULE_LIBRARY)
+      install(TARGETS ${target} LIBRARY DESTINATION lib/lockstep)
+    endif()
+  endforeach()
+  get_directory_property(subfolders DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(subfolder IN LISTS subfolders)
+    install_libraries(${subfolder})
+  endforeach()
+endfunction()
 
-install(TARGETS lockstep_allreduce lockstep_common LIBRARY DESTINATION lib)
+install(TARGETS lockstep RUNTIME DESTINATION bin)
+install_libraries(${PROJECT_SOURCE_DIR})
 install(DIRECTORY allreduce common DESTINATION include/lockstep FILES_MATCHING PATTERN "*.h"
         REGEX "/(cuda|gloo|mpi|nccl|shm)$" EXCLUDE)
-
 install(DIRECTORY experiments/presets DESTINATION share/lockstep FILES_MATCHING PATTERN "*.toml")
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/lockstep)
+install(DIRECTORY docs DESTINATION share/doc/lockstep)
 
 # find_package(lockstep) works on an installation and on the build tree alike.
 function(write_package folder prefix include_dir)

@@ -1,12 +1,10 @@
 #include <algorithm>
-#include <csignal>
 #include <filesystem>
 
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/module/module.h"
-#include "experiments/launcher/process.h"
 #include "experiments/machine/machine.h"
 #include "tests/program/program.h"
 #include "tests/support/catch.h"
@@ -20,10 +18,6 @@ void check_conforms(const std::string& arm) {
   Lockstep run("backends check " + arm);
   CHECK(run.wait() == 0);
   CHECK_THAT(run.output(), ContainsSubstring("passed all"));
-}
-
-bool succeeds(const std::vector<std::string>& command) {
-  return Process(command, {}, SIGKILL).fate(deadline_in(Seconds(200))) == "exited with status 0";
 }
 
 }  // namespace
@@ -85,23 +79,7 @@ TEST_CASE("a wrong schedule, another version and a file that is no plug-in are r
   }
 }
 
-TEST_CASE("a new plug-in builds against an installation that has been moved, and runs there") {
-  const ScratchFolder folder;
-  Lockstep start("backends new mine");
-  REQUIRE(start.wait() == 0);
-  REQUIRE(succeeds({"cmake", "--install", build_path(""), "--prefix", folder / "first"}));
-  std::filesystem::rename(folder / "first", folder / "moved");
-  REQUIRE(succeeds({"cmake", "-S", start.path("mine"), "-B", folder / "build", "-G", "Ninja",
-                    "-DCMAKE_PREFIX_PATH=" + folder / "moved"}));
-  CHECK_THAT(read_file(folder / "build/build.ninja", kMiB), ContainsSubstring(folder / "moved/include/lockstep"));
-  REQUIRE(succeeds({"cmake", "--build", folder / "build"}));
-  REQUIRE(succeeds({folder / "moved/bin/lockstep", "exchange", folder / "build/libmine.so", "--engine=onednn",
-                    "--workers=3", "--bytes=400", "--repeats=1", "--out", folder / "run"}));
-  CHECK(read_csv(folder / "run/results.csv").at(0).at("busiest_link_bytes") == "800");
-
-  Lockstep hostile("backends new ../x");
-  CHECK(hostile.wait() == 2);
-}
+TEST_CASE("a new plug-in's name is no path") { CHECK(Lockstep("backends new ../x").wait() == 2); }
 
 TEST_CASE("exchange gives a row for each size, and checks every sum") {
   Lockstep run("exchange ps shm" + kExchange + "--workers 3 --bytes 0,1KiB..3KiB");

@@ -1,0 +1,7 @@
+# `cpack`, in the build folder, packs the installation as lockstep-VERSION-linux-PROCESSOR.tar.gz.
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME lockstep-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_CHECKSUM SHA256)
+set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
+set(CPACK_VERBATIM_VARIABLES ON)
+include(CPack)
