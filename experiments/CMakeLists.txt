@@ -2,14 +2,14 @@ lockstep_add_library(report FOLDERS stats report report/charts
   PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt Boost::headers)
 
 # Ranks and their director, apart from any model or command.
-lockstep_add_library(job FOLDERS job machine PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt)
+lockstep_add_library(job FOLDERS cluster job machine PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt)
 
 # Readers of other tools' files.
 lockstep_add_library(imports FOLDERS imports imports/pytorch
   PUBLIC lockstep_proto lockstep_worker PRIVATE lockstep_report fmt::fmt nlohmann_json::nlohmann_json)
 
 lockstep_add_library(experiments
-  FOLDERS cli director emulation launcher plugins presets rank
+  FOLDERS cli director doctor emulation launcher plugins presets rank
   PUBLIC lockstep_allreduce lockstep_imports lockstep_job lockstep_report lockstep_server lockstep_worker spdlog::spdlog
   PRIVATE CLI11::CLI11 PkgConfig::xxhash tomlplusplus::tomlplusplus)
 

@@ -23,11 +23,20 @@ void check(int status) {
   throw RunError("MPI: " + text.substr(0, length));
 }
 
+/// Open MPI's own names. It gives way while it waits, since it polls.
+std::map<std::string, std::string> parameters(const Settings& settings) {
+  return {{"mpi_yield_when_idle", "1"},
+          {"pml", "ob1"},
+          {"btl", settings["transport"] == "tcp" ? "self,tcp" : "^tcp,openib,ofi,uct,usnic"}};
+}
+
 /// MPI starts once in a process, however many trials that serves.
-void start_mpi() {
+void start_mpi(const Settings& settings) {
   int started = 0;
   check(MPI_Initialized(&started));
   if (started != 0) return;
+  // For someone else's mpirun, unless it has chosen.
+  for (const auto& [name, value] : parameters(settings)) setenv(("OMPI_MCA_" + name).c_str(), value.c_str(), 0);
   int provided = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
   if (provided < MPI_THREAD_SERIALIZED) throw RunError("this MPI cannot be called from a second thread");
@@ -45,16 +54,25 @@ void start_mpi() {
 class MpiReducer final : public Reducer {
  public:
   explicit MpiReducer(const ExchangeContext& context) {
-    start_mpi();
+    start_mpi(context.settings);
     int rank = 0;
     int size = 0;
     check(MPI_Comm_rank(MPI_COMM_WORLD, &rank));
     check(MPI_Comm_size(MPI_COMM_WORLD, &size));
-    if (rank != context.rank() || size != context.group.size()) {
+    if (rank != context.rank() || size < context.group.size()) {
       throw RunError(fmt::format("MPI takes this for rank {} of {}, not {} of {}: mpirun must start the ranks", rank,
                                  size, context.rank(), context.group.size()));
     }
-    check(MPI_Comm_dup(MPI_COMM_WORLD, &communicator_));
+    // The trial has the world's first ranks, and the others take no part even in this.
+    MPI_Group world = MPI_GROUP_NULL;
+    MPI_Group workers = MPI_GROUP_NULL;
+    int range[][3] = {{0, context.group.size() - 1, 1}};
+    check(MPI_Comm_group(MPI_COMM_WORLD, &world));
+    check(MPI_Group_range_incl(world, 1, range, &workers));
+    check(MPI_Comm_create_group(MPI_COMM_WORLD, workers, 0, &communicator_));
+    MPI_Group_free(&workers);
+    MPI_Group_free(&world);
+    check(MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN));
   }
   MpiReducer(const MpiReducer&) = delete;
   MpiReducer& operator=(const MpiReducer&) = delete;
@@ -90,14 +108,12 @@ class MpiReducer final : public Reducer {
 };
 
 std::vector<std::string> mpirun(const Settings& settings, int ranks) {
-  // Unbound, like every other arm's ranks, and giving way while it waits, since it polls.
+  // Unbound, like every other arm's ranks.
   std::vector<std::string> command{LOCKSTEP_MPIRUN, "--quiet", "--oversubscribe", "--bind-to", "none"};
-  command.insert(command.end(), {"--mca", "mpi_yield_when_idle", "1"});
+  for (const auto& [name, value] : parameters(settings)) command.insert(command.end(), {"--mca", name, value});
   // On this machine and its loopback alone, even inside a scheduler's allocation.
   command.insert(command.end(), {"--mca", "plm", "isolated", "--mca", "ras", "^slurm,gridengine,tm,lsf"});
   command.insert(command.end(), {"--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"});
-  const char* transports = settings["transport"] == "tcp" ? "self,tcp" : "^tcp,openib,ofi,uct,usnic";
-  command.insert(command.end(), {"--mca", "pml", "ob1", "--mca", "btl", transports});
   if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
   command.insert(command.end(), {"-np", std::to_string(ranks)});
   return command;

@@ -125,7 +125,7 @@ Backend shm_backend() {
   backend.narrows = true;
   backend.uses_sockets = false;
   backend.check = [](const Settings& /*settings*/, const Cluster& cluster, std::size_t /*arena_bytes*/) {
-    if (cluster.hosts() > 1) throw InputError("shared memory cannot span hosts");
+    if (cluster.hosts() > 1) throw InputError("shared memory cannot span hosts; use hierarchical or ring");
   };
   return backend;
 }

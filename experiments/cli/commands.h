@@ -11,6 +11,7 @@ bool run_reproduce(const Options& options);
 bool run_profile(const Options& options);
 bool run_report(const Options& options);
 bool run_backends(const Options& options);
+bool run_doctor(const Options& options);
 bool run_rank(const Options& options);
 
 }  // namespace lockstep

@@ -1,14 +1,12 @@
 #include "experiments/cli/conduct.h"
 
-#include <unistd.h>
-
 #include <spdlog/spdlog.h>
 
 #include "common/base/text.h"
 #include "common/transport/transport.h"
 #include "experiments/cli/interpret.h"
 #include "experiments/cli/usage.h"
-#include "experiments/director/director.h"
+#include "experiments/director/crew.h"
 #include "experiments/director/interruption.h"
 #include "experiments/director/plan.h"
 #include "experiments/director/results_folder.h"
@@ -18,22 +16,9 @@
 #include "worker/engine/engines.h"
 
 namespace lockstep {
-namespace {
 
-/// Those that change what the libraries do.
-void record_variables(proto::Machine& machine) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view variable = *entry;
-    for (const char* prefix :
-         {"CUDA_VISIBLE_", "DNNL_", "GLIBC_TUNABLES=", "GOMP_", "NCCL_", "OMP_", "OMPI_MCA_", "ONEDNN_"}) {
-      if (variable.starts_with(prefix)) machine.add_variables(printable(variable));
-    }
-  }
-}
-
-}  // namespace
-
-proto::Results plan_experiment(const Options& options, Registry& registry, const std::string& save) {
+proto::Results plan_experiment(const Options& options, Registry& registry, const std::string& save,
+                               const JobLayout* job) {
   proto::Results results;
   results.set_format_version(kResultsFormatVersion);
   results.set_lockstep_version(std::string(version()));
@@ -41,8 +26,8 @@ proto::Results plan_experiment(const Options& options, Registry& registry, const
   results.set_started_at(utc_now("%FT%TZ"));
 
   *results.mutable_machine() = describe_machine();
-  record_variables(*results.mutable_machine());
-  *results.mutable_experiment() = interpret(options, results.machine(), registry);
+  if (job != nullptr) results.mutable_machine()->set_cores(job->cores_on(0));  // this process may be bound to one
+  *results.mutable_experiment() = interpret(options, results.machine(), registry, job);
   const auto plan = plan_trials(results.experiment(), registry, save);
   results.mutable_plan()->Add(plan.begin(), plan.end());
 
@@ -64,9 +49,13 @@ proto::Results plan_experiment(const Options& options, Registry& registry, const
   return results;
 }
 
+TrialRunner runner_of(Crew* crew) {
+  return [crew](const auto&... trial) { return crew != nullptr ? crew->run(trial...) : launch_trial(trial...); };
+}
+
 bool conduct(proto::Results& results, Registry& registry, const std::function<void(const proto::Results&)>& keep,
-             const std::string& folder) try {
-  const TrialRunner launch = [](const auto&... trial) { return launch_trial(trial...); };
+             const std::string& folder, Crew* crew) try {
+  const TrialRunner launch = runner_of(crew);
   tune(results, registry, launch);
   direct(results, registry, results.experiment().links().emulated() ? Emulator(results.machine().cores()) : launch,
          keep, folder);

@@ -9,11 +9,15 @@
 #include "common/base/text.h"
 #include "experiments/cli/commands.h"
 #include "experiments/cli/conduct.h"
+#include "experiments/cli/joint.h"
+#include "experiments/cluster/job_warnings.h"
+#include "experiments/director/job_preflight.h"
 #include "experiments/director/preflight.h"
 #include "experiments/director/results_folder.h"
 #include "experiments/director/resumption.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/report/table.h"
+#include "experiments/report/wording.h"
 #include "worker/engine/engines.h"
 
 namespace lockstep {
@@ -72,22 +76,57 @@ void announce(const proto::Results& results, const std::string& data) {
   if (!results.resumed_at().empty()) spdlog::info("resuming, with {} kept", counted(results.trials_size(), "trial"));
 }
 
-}  // namespace
+/// Said at once as well as in the report, since an allocation is dear.
+void warn_of_job(const JobLayout& job, const proto::Experiment& experiment) {
+  const auto threads = static_cast<int>(experiment.compute().threads());
+  if (is_pinned(job.survey(0), threads)) {
+    spdlog::warn("rank 0 is bound to {}, with {}: {}", counted(job.survey(0).processors_size(), "core"),
+                 counted(threads, "thread"), explain_warning("pinned"));
+  }
+  const auto asked = variable_of(job.survey(0), "OMP_NUM_THREADS");
+  if (asked && asked != std::to_string(threads) && !is_scalable(experiment)) {
+    spdlog::warn("OMP_NUM_THREADS={} is ignored: every worker gets {}, unless you give --threads", *asked,
+                 counted(threads, "thread"));
+  }
+  for (const proto::Arm& arm : experiment.arms()) {
+    if (const auto why = other_network(job, arm.backend()))
+      spdlog::warn("{} may use another network: {}", arm.name(), *why);
+  }
+}
 
-bool run_experiment(const Options& options) {
+/// Every rank writes its own part of a checkpoint, and rank 0 must find them all. Empty if there can be none.
+std::string checkpoint_folder(const std::string& out, const proto::Results& results, Crew* crew) {
+  const auto needs_one = [&](const proto::Trial& trial) { return has_checkpoints(results.experiment(), trial); };
+  if (crew == nullptr || std::ranges::none_of(results.plan(), needs_one) || is_shared(*crew, out)) return out;
+  spdlog::warn("not every rank sees {}, so there are no checkpoints: --resume keeps whole trials only", in_quotes(out));
+  return "";
+}
+
+bool direct_experiment(const Options& options, Crew* crew) {
+  const JobLayout* job = crew != nullptr ? &crew->layout() : nullptr;
   const bool resuming = resumes(options);
   Registry registry = standard_registry();
-  proto::Results results = plan_experiment(options, registry, save_path(options));
+  proto::Results results = plan_experiment(options, registry, save_path(options), job);
   warn_of_idle_gpus(options, results.experiment());
-  const std::string data = preflight(results, registry);
+  const std::string data = preflight(results, registry, job);
+  if (crew != nullptr) {
+    prepare_crew(*crew, results, registry);
+    warn_of_job(*job, results.experiment());
+  }
   const std::string out = options.path("--out", fresh_results_path(options.command));
   check_save_path(save_path(options), out, results);
   const ResultsFolder folder = resuming ? ResultsFolder::reopen(out) : ResultsFolder(out, options.has("--overwrite"));
-  if (resuming) results = resume(results, out);
+  if (resuming) {
+    proto::Results earlier = resume(results, out);
+    require_same_job(earlier.job(), results.job());
+    results = std::move(earlier);
+  }
   announce(results, data);
   if (results.trials_size() == results.plan_size()) folder.write(results);  // a kill may have come between its files
 
-  conduct(results, registry, [&](const proto::Results& so_far) { folder.write(so_far); }, out);
+  conduct(
+      results, registry, [&](const proto::Results& so_far) { folder.write(so_far); },
+      checkpoint_folder(out, results, crew), crew);
   if (results.trials().empty()) return false;
 
   fmt::print("{}", format_report(summarize(results)));
@@ -99,7 +138,14 @@ bool run_experiment(const Options& options) {
   }
   spdlog::info("chart: {}/chart.svg, beside results.json, results.csv{} and pairs.csv", folder.path(),
                is_train(results.experiment()) ? ", epochs.csv" : "");
+  if (crew != nullptr && crew->breakdown()) spdlog::info("to go on, start the job again with --resume --out {}", out);
   return is_complete(results);
+}
+
+}  // namespace
+
+bool run_experiment(const Options& options) {
+  return run_jointly(options, [&](Crew* crew) { return direct_experiment(options, crew); });
 }
 
 }  // namespace lockstep

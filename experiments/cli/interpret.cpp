@@ -9,9 +9,9 @@
 #include "common/base/units.h"
 #include "common/exchange/arm.h"
 #include "experiments/cli/cluster_options.h"
+#include "experiments/cli/job_options.h"
 #include "experiments/cli/replay_options.h"
 #include "experiments/cli/training_options.h"
-#include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
 #include "worker/engine/engines.h"
 #include "worker/model/models.h"
@@ -25,7 +25,7 @@ constexpr std::uint32_t kMostThreads = 1024;
 constexpr std::uint32_t kLargestBatch = 1 << 20;
 constexpr std::uint32_t kMostRepeats = 1000;
 
-void read_arms(const Options& options, Registry& registry, proto::Experiment& experiment) {
+void read_arms(const Options& options, Registry& registry, const JobLayout* job, proto::Experiment& experiment) {
   std::map<std::string, std::string> shared;
   for (const Setting& setting : universal_settings()) {
     const std::string option = "--" + setting.name;
@@ -49,7 +49,11 @@ void read_arms(const Options& options, Registry& registry, proto::Experiment& ex
   const Arm control = parse_arm("none", registry, shared);
   bool needs_control = options.command == "compare";
   for (const std::string& text : typed) {
-    const Arm arm = parse_arm(text, registry, shared);
+    auto defaults = shared;
+    // MPI's shared memory cannot be its default between hosts.
+    if (job != nullptr && job->hosts() > 1 && parse_arm(text, registry, shared).backend.launcher)
+      defaults["transport"] = "tcp";
+    const Arm arm = parse_arm(text, registry, defaults);
     const bool is_control = arm.backend_key == control.backend_key && arm.settings.values == control.settings.values;
     add(arm).set_control(is_control && std::exchange(needs_control, false));
   }
@@ -149,9 +153,11 @@ void read_engine(const Options& options, const proto::Machine& machine, proto::E
   }
 }
 
-void read_threads(const Options& options, std::uint32_t cores, proto::Experiment& experiment) {
+void read_threads(const Options& options, std::uint32_t cores, const JobLayout* job, proto::Experiment& experiment) {
   // The same at every worker count, or the bars would show the threads and not the backends.
-  const std::uint32_t fair_share = std::max(1U, cores / *experiment.workers().rbegin());
+  const std::uint32_t most = *experiment.workers().rbegin();
+  const std::uint32_t fair_share =
+      job != nullptr ? job->fair_threads(static_cast<int>(most)) : std::max(1U, cores / most);
   const std::uint32_t fallback = is_scalable(experiment) || is_on_gpus(experiment) ? 1 : fair_share;
   experiment.mutable_compute()->set_threads(options.count("--threads", fallback, 1, kMostThreads));
 }
@@ -172,24 +178,19 @@ void read_steps(const Options& options, proto::Experiment& experiment) {
 
 }  // namespace
 
-proto::Machine describe_machine() {
-  proto::Machine machine;
-  machine.set_host(host_name());
-  machine.set_processor(processor_name());
-  machine.set_cores(usable_cores());
-  machine.set_memory_bytes(total_memory_bytes());
-  machine.set_system(system_name());
-  for (const Gpu& gpu : usable_gpus()) machine.add_gpus(gpu.model);
-  return machine;
-}
-
-proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry) {
+proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry,
+                            const JobLayout* job) {
   proto::Experiment experiment;
   experiment.set_command(options.command);
   read_cluster(options, experiment);
+  read_hosts(options, job, experiment);
   read_engine(options, machine, experiment);
-  read_arms(options, registry, experiment);
-  for (const std::uint32_t workers : read_workers(options, machine, experiment)) experiment.add_workers(workers);
+  read_arms(options, registry, job, experiment);
+  const std::set<std::uint32_t> workers = job != nullptr && !options.has("--workers")
+                                              ? usual_workers(*job, experiment, registry)
+                                              : read_workers(options, machine, experiment);
+  experiment.mutable_workers()->Add(workers.begin(), workers.end());
+  if (job != nullptr) require_even_hosts(options, *job, experiment);
   if (is_exchange(experiment)) {
     read_sizes(options, experiment);
   } else {
@@ -198,7 +199,7 @@ proto::Experiment interpret(const Options& options, const proto::Machine& machin
     if (!experiment.has_replay()) read_optimizer(options, *experiment.mutable_optimizer());
   }
   read_scale(options, experiment);
-  read_threads(options, machine.cores(), experiment);
+  read_threads(options, machine.cores(), job, experiment);
   read_steps(options, experiment);
   experiment.set_trace(options.has("--trace"));
   experiment.set_seed(parse_count("--seed", options.text("--seed", "0"), 0, UINT64_MAX));

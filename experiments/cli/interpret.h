@@ -2,16 +2,17 @@
 
 #include "common/exchange/registry.h"
 #include "experiments/cli/options.h"
-#include "proto/results.pb.h"
+#include "experiments/cluster/job_layout.h"
+#include "experiments/rank/survey.h"
 
 namespace lockstep {
 
 inline constexpr std::uint32_t kMostWorkers = 256;
 inline constexpr std::uint32_t kMostSteps = 1'000'000;
 
-proto::Machine describe_machine();
-
-/// The experiment that the options ask for on this machine, with every default filled in. Throws an InputError.
-proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry);
+/// The experiment that the options ask for on this machine, or of that `job`, with every default filled in. Throws an
+/// InputError.
+proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry,
+                            const JobLayout* job = nullptr);
 
 }  // namespace lockstep

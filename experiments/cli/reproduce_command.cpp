@@ -7,6 +7,7 @@
 #include "experiments/cli/commands.h"
 #include "experiments/cli/conduct.h"
 #include "experiments/cli/config.h"
+#include "experiments/cli/joint.h"
 #include "experiments/director/preflight.h"
 #include "experiments/director/results_folder.h"
 #include "experiments/presets/presets.h"
@@ -47,6 +48,7 @@ void print_report(const proto::Results& results) {
 }  // namespace
 
 bool run_reproduce(const Options& options) {
+  refuse_launcher(options);
   if (options.operands.size() != 1) throw InputError("name one chart to reproduce: singa");
   if (lower_case(options.operands[0]) != "singa")
     throw InputError(unknown_name("chart", options.operands[0], {"singa"}));

@@ -87,6 +87,18 @@ OptionList run_options() {
   };
 }
 
+/// mpirun, srun and torchrun need none of these.
+OptionList job_options() {
+  return {
+      {"Job", "--interface", "LIST",
+       "the network between hosts, as in ib,eth0 or ^docker [the one that reaches rank 0]"},
+      {"Job", "--rank", "N", "of this process, if no launcher says"},
+      {"Job", "--world-size", "N", "processes in the job, with --rank or in a Kubernetes indexed job"},
+      {"Job", "--coordinator", "HOST:PORT", "where rank 0 listens [as the launcher says, or found through --out]"},
+      {"Job", "--local-rank", "N", "picks this process's GPU [as the launcher says, or its place on its machine]"},
+  };
+}
+
 OptionList trial_options(const OptionList& own) {
   return own +
          OptionList{
@@ -118,7 +130,7 @@ std::vector<CommandUsage> command_usages() {
                {"Trials", "--warmup", "N", "untimed steps before them [1; on GPUs 20]"},
                {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
            }) +
-           scale_options(),
+           scale_options() + job_options(),
        "Examples:\n"
        "  lockstep compare ps ring --workers 1,2 --batch 4\n"
        "  lockstep compare ps ps:transport=tcp ring:transport=zmq ring   # topology, or transport?\n"
@@ -132,7 +144,8 @@ std::vector<CommandUsage> command_usages() {
            {"Trials", "--steps", "N", "timed exchanges in a trial [10; on GPUs 100]"},
            {"Trials", "--warmup", "N", "untimed ones before them [2; on GPUs 20]"},
            {"Trials", "--repeats", "N", "trials of each arm at each count and size [3]"},
-       }) + scale_options(),
+       }) + scale_options() +
+           job_options(),
        "Examples:\n"
        "  lockstep exchange ps ring shm --workers 2,4,8\n"
        "  lockstep exchange ring halving tree --workers 4 --bytes 1KiB..256MiB"},
@@ -145,7 +158,8 @@ std::vector<CommandUsage> command_usages() {
                {"Trials", "--target-accuracy", "X", "report the time to this top-1 accuracy, such as 0.9 or 90%"},
                {"Trials", "--warmup", "N", "first steps left out of the throughput [1; on GPUs 20; never all]"},
                {"Trials", "--repeats", "N", "trials of each arm at each count [1]"},
-           }),
+           }) +
+           job_options(),
        "Example:\n"
        "  lockstep train ps ring --model lenet5 --data /usr/share/datasets/fashion-mnist --epochs 5 \\\n"
        "      --workers 1,4 --lr-scaling linear --lr-base-batch 32 --lr-warmup 1 --target-accuracy 88%"},
@@ -187,6 +201,17 @@ std::vector<CommandUsage> command_usages() {
        "Examples:\n"
        "  lockstep backends new mine && cmake -S mine -B mine/build && cmake --build mine/build\n"
        "  lockstep backends check mine/build/libmine.so"},
+      {"doctor", "Is this machine or cluster ready, and if not, what should I change?", "", "",
+       job_options() +
+           OptionList{
+               {"Job", "--out", "DIR", "a folder that all hosts share, for the ranks to meet in; nothing stays there"},
+               {"Job", "--timeout", "TIME", "how long a rank may be silent, or keep the others waiting [60s]"},
+               {"Logs", "--verbose", "", "more on standard error"},
+               {"Logs", "--quiet", "", "only warnings and errors there"},
+           },
+       "Examples:\n"
+       "  lockstep doctor\n"
+       "  mpirun -np 16 lockstep doctor --interface ib"},
       {.name = "rank",
        .summary = "One process of a job, as the launcher starts it",
        .options = {{"Job", "--rank", "N", ""},
@@ -194,7 +219,8 @@ std::vector<CommandUsage> command_usages() {
                    {"Job", "--coordinator", "ADDRESS:PORT", ""},
                    {"Job", "--timeout", "TIME", ""},
                    {"Job", "--network", "DESCRIPTOR", ""},
-                   {"Job", "--address", "ADDRESS", ""}},
+                   {"Job", "--address", "ADDRESS", ""},
+                   {"Job", "--lives-on", "", ""}},
        .hidden = true},
   };
 }

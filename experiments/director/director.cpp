@@ -74,7 +74,8 @@ void run_and_judge(proto::TrialResult& result, const proto::Trial& ordered, cons
     result.set_status(proto::TrialResult::WRONG);
     result.set_message(printable(wrong.what()));
   } catch (const RunError& error) {
-    Interruption::check();  // a signal to the whole job kills ranks too, and is not their fault
+    // A signal to the whole job kills our own ranks too, and is not their fault. Those that live on say so instead.
+    if (!results.has_job()) Interruption::check();
     result.set_status(proto::TrialResult::FAILED);
     result.set_message(printable(error.what()));
   }

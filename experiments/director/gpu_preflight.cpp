@@ -11,10 +11,28 @@
 namespace lockstep {
 namespace {
 
-void require_enough(std::size_t gpus, const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm) {
-  if (trial.workers() <= gpus) return;
-  const std::string shortage =
-      fmt::format("{} workers need {} GPUs, and this machine has {}", trial.workers(), trial.workers(), gpus);
+/// Each worker's.
+std::vector<Gpu> deal_gpus(const Engine& engine, const proto::Trial& trial, const JobLayout* job) {
+  const std::vector<Gpu> here = engine.gpus();
+  std::vector<Gpu> dealt;
+  for (Rank rank = 0; std::cmp_less(rank, trial.workers()); ++rank) {
+    const std::optional<Gpu> gpu = job != nullptr ? job->gpu_of(rank) : here[rank % here.size()];
+    if (!gpu) throw InputError(fmt::format("rank {} (on {}) sees no GPU", rank, job->survey(rank).machine().host()));
+    dealt.push_back(*gpu);
+  }
+  return dealt;
+}
+
+void require_enough(const std::vector<Gpu>& dealt, const proto::Experiment& experiment, const Arm& arm, bool in_job) {
+  std::map<std::string, std::size_t> owners;
+  std::string shortage;
+  for (std::size_t rank = 0; rank < dealt.size() && shortage.empty(); ++rank) {
+    const std::size_t owner = owners.try_emplace(dealt[rank].uuid, rank).first->second;
+    if (owner == rank) continue;
+    shortage = in_job ? fmt::format("ranks {} and {} would share {}", owner, rank, dealt[rank].name())
+                      : fmt::format("{0} workers need {0} GPUs, and this machine has {1}", dealt.size(), owners.size());
+  }
+  if (shortage.empty()) return;
   if (!experiment.compute().share_gpus()) {
     throw InputError(shortage + "; lower --workers, or add --share-gpus, whose figures say nothing about scaling");
   }
@@ -31,23 +49,24 @@ double worker_bytes(const Engine& engine, const proto::Experiment& experiment, c
 
 }  // namespace
 
-void require_gpus(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm) {
+void require_gpus(const proto::Experiment& experiment, const proto::Trial& trial, const Arm& arm,
+                  const JobLayout* job) {
   if (!is_on_gpus(experiment)) {
     if (!arm.backend.needs_gpus) return;
     throw InputError(fmt::format("{} needs its workers on GPUs, so not --engine {}", printable(arm.name),
                                  experiment.compute().engine()));
   }
   const auto engine = make_engine(experiment.compute().engine());
-  const std::vector<Gpu> gpus = engine->gpus();
-  require_enough(gpus.size(), experiment, trial, arm);
+  const std::vector<Gpu> gpus = deal_gpus(*engine, trial, job);
+  require_enough(gpus, experiment, arm, job != nullptr);
   const double each = worker_bytes(*engine, experiment, trial);
-  for (std::size_t i = 0; i < gpus.size(); ++i) {
-    const std::size_t workers = (trial.workers() + gpus.size() - 1 - i) / gpus.size();  // they are dealt in turn
+  for (const Gpu& gpu : gpus) {
+    const std::size_t workers = std::ranges::count(gpus, gpu.uuid, &Gpu::uuid);
     const double needed = each * static_cast<double>(workers);
-    if (needed <= static_cast<double>(gpus[i].memory_bytes)) continue;
+    if (needed <= static_cast<double>(gpu.memory_bytes)) continue;
     throw InputError(fmt::format("not enough GPU memory: {} would need about {}, and {} has {}; lower {}",
                                  counted(workers, "worker"), format_bytes(static_cast<std::uint64_t>(needed)),
-                                 gpus[i].name(), format_bytes(gpus[i].memory_bytes),
+                                 gpu.name(), format_bytes(gpu.memory_bytes),
                                  is_exchange(experiment) ? "--bytes" : "--batch or --image-size"));
   }
 }

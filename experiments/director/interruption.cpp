@@ -1,15 +1,11 @@
 #include "experiments/director/interruption.h"
 
-#include <array>
 #include <atomic>
-#include <csignal>
 #include <cstring>
 #include <string>
 
 namespace lockstep {
 namespace {
-
-constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
 
 std::atomic<int> pending_signal = 0;  // signals belong to the process, so this cannot be anywhere else
 
@@ -18,20 +14,18 @@ void note(int signal) { pending_signal = signal; }
 }  // namespace
 
 Interruption::Interruption() {
-  for (const int signal : kSignals) {
+  for (std::size_t i = 0; i < kSignals.size(); ++i) {
+    sigaction(kSignals[i], nullptr, &earlier_[i]);
+    if (kSignals[i] == SIGHUP && earlier_[i].sa_handler == SIG_IGN) continue;  // under nohup
     struct sigaction action{};
-    sigaction(signal, nullptr, &action);
-    if (signal == SIGHUP && action.sa_handler == SIG_IGN) continue;  // under nohup
     action.sa_handler = note;
     action.sa_flags = SA_RESETHAND | SA_RESTART;
-    sigaction(signal, &action, nullptr);
+    sigaction(kSignals[i], &action, nullptr);
   }
 }
 
 Interruption::~Interruption() {
-  for (const int signal : kSignals) {
-    if (std::signal(signal, SIG_DFL) == SIG_IGN) std::signal(signal, SIG_IGN);
-  }
+  for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &earlier_[i], nullptr);
 }
 
 void Interruption::check() {

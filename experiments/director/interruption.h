@@ -1,12 +1,11 @@
 #pragma once
 
-#include <stdexcept>
+#include <array>
+#include <csignal>
+
+#include "experiments/job/control.h"
 
 namespace lockstep {
-
-struct Interrupted : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 /// While this lives, SIGINT, SIGTERM and SIGHUP wait until check() is called, so that results are kept and children are
 /// cleared away. A second one ends the process at once.
@@ -19,6 +18,11 @@ class Interruption {
 
   /// Throws Interrupted if one has come.
   static void check();
+
+ private:
+  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
+
+  std::array<struct sigaction, kSignals.size()> earlier_{};
 };
 
 }  // namespace lockstep

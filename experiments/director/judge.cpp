@@ -77,7 +77,8 @@ void judge(proto::TrialResult& result, const Outcome& outcome, const Arm& arm, c
   if (experiment.has_replay()) judge_replay(result, outcome, experiment);
   const bool scale_model = outcome.emulation && is_scalable(experiment);  // which is slowed until the cores suffice
   const std::uint32_t threads = trial.workers() * experiment.compute().threads() + trial.dedicated_servers();
-  if (threads > results.machine().cores() && !scale_model) result.add_warnings("oversubscribed");
+  // A crew has judged each of its hosts.
+  if (threads > results.machine().cores() && !scale_model && !results.has_job()) result.add_warnings("oversubscribed");
   if (is_on_gpus(experiment) && shares_a_gpu(result)) result.add_warnings("shared-gpu");
   const auto fault = find_fault(std::span(outcome.reports).first(trial.workers()), arm, rule_of(experiment, trial));
   result.set_status(fault ? proto::TrialResult::WRONG : proto::TrialResult::OK);

@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/director/gpu_preflight.h"
+#include "experiments/director/job_preflight.h"
 #include "experiments/director/resumption.h"
 #include "experiments/emulation/emulator.h"
 #include "experiments/emulation/scale.h"
@@ -22,16 +23,23 @@ namespace {
 /// The program, its libraries and an exchange's buffers.
 constexpr double kProcessOverhead = 96 * kMiB;
 
-void require_memory(double needed, const std::string& what, const std::string& remedy) {
-  const std::uint64_t available = available_memory_bytes();
-  if (needed <= static_cast<double>(available)) return;
-  throw InputError(fmt::format("not enough memory: {} would need about {}, and {} is available; lower {}", what,
-                               format_bytes(static_cast<std::uint64_t>(std::min(needed, 1e19))),
-                               format_bytes(available), remedy));
+void require_memory(double needed, const HostShare& share, const std::string& what, const std::string& remedy) {
+  if (needed <= static_cast<double>(share.available_memory_bytes)) return;
+  throw InputError(fmt::format("not enough memory{}: {} {} would need about {}, and {} is available; lower {}",
+                               share.host.empty() ? "" : " on " + share.host,
+                               share.workers > 0 ? counted(share.workers, "worker") : counted(share.servers, "server"),
+                               what, format_bytes(static_cast<std::uint64_t>(std::min(needed, 1e19))),
+                               format_bytes(share.available_memory_bytes), remedy));
+}
+
+std::vector<HostShare> shares_of(const proto::Trial& trial, const JobLayout* job) {
+  if (job != nullptr) return job->shares_of(trial);
+  return {
+      {"", static_cast<int>(trial.workers()), static_cast<int>(trial.dedicated_servers()), available_memory_bytes()}};
 }
 
 void require_descriptors(const proto::Trial& trial) {
-  const std::uint64_t needed = 64 + 6 * std::uint64_t{trial.workers() + trial.dedicated_servers()};
+  const std::uint64_t needed = 64 + 6 * static_cast<std::uint64_t>(ranks_of(trial));
   if (const std::uint64_t limit = raise_descriptor_limit(); limit < needed) {
     throw InputError(fmt::format("{} need {} open files a process, and the limit is {}; raise it with ulimit -n",
                                  counted(trial.workers(), "worker"), needed, limit));
@@ -50,30 +58,32 @@ void require_storable(const proto::Results& planned) {
                   records, kMostStepRecords));
 }
 
-/// Of all the trial's ranks, each with that many copies of the gradient.
-double memory_of_ranks(const proto::Trial& trial, int copies) {
+/// Of a host's ranks, each with that many copies of the gradient.
+double memory_of_ranks(const proto::Trial& trial, const HostShare& share, int copies) {
   const double each = kProcessOverhead + copies * static_cast<double>(trial.gradient_bytes());
-  return (trial.workers() + trial.dedicated_servers()) * each;
+  return (share.workers + share.servers) * each;
 }
 
 std::string check_without_model(const proto::Results& planned, const std::vector<proto::Trial>& trials,
-                                Registry& registry) {
+                                Registry& registry, const JobLayout* job) {
   const proto::Experiment& experiment = planned.experiment();
   for (const proto::Trial& trial : trials) {
-    double needed = memory_of_ranks(trial, is_exchange(experiment) ? 1 : 2);
-    if (experiment.links().emulated()) {
-      const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
-      const Demand demand = demand_of(experiment, trial, arm);
-      needed = memory_of_model(demand, choose_scale(experiment, demand, planned.machine().cores()));
+    for (const HostShare& share : shares_of(trial, job)) {
+      double needed = memory_of_ranks(trial, share, is_exchange(experiment) ? 1 : 2);
+      if (experiment.links().emulated()) {
+        const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
+        const Demand demand = demand_of(experiment, trial, arm);
+        needed = memory_of_model(demand, choose_scale(experiment, demand, planned.machine().cores()));
+      }
+      require_memory(needed, share, "of " + format_bytes(trial.gradient_bytes()),
+                     is_exchange(experiment) ? "--bytes or --workers" : "--workers");
     }
-    require_memory(needed,
-                   fmt::format("{} of {}", counted(trial.workers(), "worker"), format_bytes(trial.gradient_bytes())),
-                   is_exchange(experiment) ? "--bytes or --workers" : "--workers");
   }
   return "every sum is checked";
 }
 
-std::string check_training(const proto::Experiment& experiment, const std::vector<proto::Trial>& trials) {
+std::string check_training(const proto::Experiment& experiment, const std::vector<proto::Trial>& trials,
+                           const JobLayout* job) {
   const proto::Work& work = experiment.work();
   const Graph graph = graph_of(work);
   const auto engine = make_engine(experiment.compute().engine());
@@ -87,9 +97,11 @@ std::string check_training(const proto::Experiment& experiment, const std::vecto
         input_bytes + static_cast<double>(engine->memory_bytes(graph, batch) + data->memory_bytes());
     // Weights, gradients and velocity, and a copy of the weights while they are loaded or saved. Writing a checkpoint
     // takes two copies of the weights and the velocity.
-    require_memory(trial.workers() * worker_bytes + memory_of_ranks(trial, has_checkpoints(experiment, trial) ? 7 : 4),
-                   fmt::format("{} at batch {}", counted(trial.workers(), "worker"), batch),
-                   "--batch, --image-size or --workers");
+    const int copies = has_checkpoints(experiment, trial) ? 7 : 4;
+    for (const HostShare& share : shares_of(trial, job)) {
+      require_memory(share.workers * worker_bytes + memory_of_ranks(trial, share, copies), share,
+                     fmt::format("at batch {}", batch), "--batch, --image-size or --workers");
+    }
     data->require_batches(std::size_t{trial.workers()} * trial.batch(), steps_of(experiment, trial));
   }
   if (!work.weights().empty()) load_state(graph, work.weights());
@@ -98,13 +110,15 @@ std::string check_training(const proto::Experiment& experiment, const std::vecto
 
 }  // namespace
 
-std::string preflight(const proto::Results& planned, Registry& registry) {
+std::string preflight(const proto::Results& planned, Registry& registry, const JobLayout* job) {
   const proto::Experiment& experiment = planned.experiment();
   require_storable(planned);
   const std::vector<proto::Trial> one_repeat(planned.plan().begin(),
                                              std::ranges::find(planned.plan(), 1U, &proto::Trial::repeat));
   for (const proto::Trial& trial : one_repeat) {
-    require_gpus(experiment, trial, resolve_arm(arm_named(experiment, trial.arm()), registry));
+    const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
+    if (job != nullptr) require_fits_job(*job, experiment, trial, arm);
+    require_gpus(experiment, trial, arm, job);
   }
   for (const proto::Trial& trial : one_repeat) {
     require_descriptors(trial);
@@ -112,8 +126,8 @@ std::string preflight(const proto::Results& planned, Registry& registry) {
     if (experiment.links().emulated()) require_emulable(experiment, trial, arm, planned.machine().cores());
   }
   std::string data = is_exchange(experiment) || experiment.has_replay()
-                         ? check_without_model(planned, one_repeat, registry)
-                         : check_training(experiment, one_repeat);
+                         ? check_without_model(planned, one_repeat, registry, job)
+                         : check_training(experiment, one_repeat, job);
   for (const proto::Trial& trial : one_repeat) {
     const Arm arm = resolve_arm(arm_named(experiment, trial.arm()), registry);
     arm.check(cluster_of(experiment, static_cast<int>(trial.workers())), trial.gradient_bytes());

@@ -4,9 +4,16 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include "common/base/text.h"
-#include "experiments/job/control.h"
 
 namespace lockstep {
+namespace {
+
+std::string as_given(const TypedOptions& options, const std::string& name) {
+  const auto found = options.find(name);
+  return found == options.end() ? "not given" : found->second.empty() ? "given" : in_quotes(found->second);
+}
+
+}  // namespace
 
 std::optional<std::string> first_difference(const google::protobuf::Message& before,
                                             const google::protobuf::Message& after) {
@@ -20,7 +27,7 @@ std::optional<std::string> first_difference(const google::protobuf::Message& bef
   return printable(split(differences, '\n').front());
 }
 
-std::optional<std::string> objection_to(const proto::Join& join, int world_size, const proto::Experiment& settings) {
+std::optional<std::string> objection_to(const proto::Join& join, int world_size, const TypedOptions& options) {
   if (join.protocol() != kProtocolVersion) {
     return fmt::format("rank {} speaks protocol {}, but the director speaks {}: run the same lockstep everywhere",
                        join.rank(), join.protocol(), kProtocolVersion);
@@ -29,10 +36,16 @@ std::optional<std::string> objection_to(const proto::Join& join, int world_size,
     return fmt::format("rank {} believes in a world of {}, but the job has {}", join.rank(), join.world_size(),
                        counted(world_size, "rank"));
   }
-  if (!join.has_settings()) return std::nullopt;
-  const auto difference = first_difference(settings, join.settings());
-  if (!difference) return std::nullopt;
-  return fmt::format("rank {} has other settings than the director: {}", join.rank(), *difference);
+  if (join.options().empty()) return std::nullopt;
+  const TypedOptions own(join.options().begin(), join.options().end());
+  TypedOptions either = options;
+  either.insert(own.begin(), own.end());
+  for (const auto& [name, value] : either) {
+    if (own.contains(name) && options.contains(name) && own.at(name) == value) continue;
+    return fmt::format("rank {} has other settings than rank 0: {} is {} there, and {} on rank 0", join.rank(),
+                       printable(name), as_given(own, name), as_given(options, name));
+  }
+  return std::nullopt;
 }
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "experiments/job/control.h"
 #include "proto/control.pb.h"
 
 namespace lockstep {
@@ -11,7 +12,7 @@ namespace lockstep {
 std::optional<std::string> first_difference(const google::protobuf::Message& before,
                                             const google::protobuf::Message& after);
 
-/// Why a rank that has the job's token still cannot join it: another protocol, world or settings.
-std::optional<std::string> objection_to(const proto::Join& join, int world_size, const proto::Experiment& settings);
+/// Why a rank that has the job's token still cannot join it: another protocol, world or options.
+std::optional<std::string> objection_to(const proto::Join& join, int world_size, const TypedOptions& options);
 
 }  // namespace lockstep

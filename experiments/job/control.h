@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <stdexcept>
+#include <string>
 
 #include "common/base/time.h"
 #include "common/base/units.h"
@@ -19,6 +21,14 @@ inline constexpr const char* kTokenVariable = "LOCKSTEP_TOKEN";
 struct WrongResult : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+/// A signal has asked for the job to end. It is nobody's fault, and no trial's failure.
+struct Interrupted : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// What a command line says of the experiment, by option.
+using TypedOptions = std::map<std::string, std::string>;
 
 /// For writing one message to a peer that is alive.
 inline constexpr Seconds kSendTime{10};

@@ -1,15 +1,37 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
+#include <stop_token>
 
+#include "common/base/error.h"
 #include "common/transport/channel.h"
+#include "experiments/job/control.h"
 #include "experiments/job/roster.h"
 
 namespace lockstep {
 
+/// A rank has the job's token, but does not fit the job.
+struct Misfit : RunError {
+  using RunError::RunError;
+};
+
+/// The time for joining has passed.
+struct Absence : RunError {
+  using RunError::RunError;
+};
+
+inline proto::Order order_for(const proto::Experiment& experiment, const proto::Trial& trial) {
+  proto::Order order;
+  *order.mutable_experiment() = experiment;
+  *order.mutable_trial() = trial;
+  return order;
+}
+
 /// The director's end of a job: it admits ranks, orders trials, keeps their store and watches their heartbeats. It does
 /// not care who started them, and they may serve any number of trials. A failure throws a RunError that names the rank.
+/// One thread uses it at a time.
 class Coordinator {
  public:
   /// What only the caller can know or do. Both may be empty.
@@ -20,18 +42,30 @@ class Coordinator {
     std::function<std::optional<std::string>(Rank)> fate;
   };
 
-  Coordinator(const Endpoint& endpoint, std::string token, int world_size, const proto::Experiment& experiment);
+  Coordinator(const Endpoint& endpoint, std::string token, int world_size, TypedOptions options = {});
 
-  [[nodiscard]] Endpoint endpoint() const { return lobby_.endpoint(); }
+  [[nodiscard]] Endpoint endpoint() const { return lobbies_.front().endpoint(); }
+  /// Says where, since port 0 takes a free one.
+  Endpoint listen_also(const Endpoint& endpoint) { return lobbies_.emplace_back(endpoint, token_).endpoint(); }
+  /// For a job that has turned out to be on one host.
+  void listen_only_on_loopback();
 
   /// Waits until every rank has joined. Connections without the token are dropped.
   void admit(Seconds within, const Supervisor& supervisor);
-  /// The reports of the trial's ranks, which are the first ones. The others stay idle. May throw a WrongResult.
-  std::vector<proto::Report> run(const proto::Trial& trial, TimePoint origin, const Supervisor& supervisor);
+  /// This end of the rank's connection.
+  [[nodiscard]] std::string address_reached_by(Rank rank) const;
+  /// For all later orders, by rank. `hosts` is empty, or names each rank's in messages.
+  void place(std::vector<proto::Placement> placements, std::vector<std::string> hosts);
+
+  /// The reports of the ranks of cast_of(). The others stay idle, but must stay alive. May throw a WrongResult, or
+  /// Interrupted.
+  std::vector<proto::Report> run(proto::Order order, TimePoint origin, const Supervisor& supervisor);
+  /// Answers heartbeats between trials, until it is stopped.
+  void attend(const std::stop_token& stop);
 
   /// Tells every rank that the job is over.
   void dismiss();
-  void abort(const std::string& reason);
+  void abort(const std::string& reason, int status = 1);
   /// Waits for the ranks to close their connections, and returns those that have not.
   std::vector<Rank> see_off(Deadline deadline);
 
@@ -39,26 +73,37 @@ class Coordinator {
   struct Seat {
     std::optional<Channel> work;
     std::optional<Channel> heartbeats;
+    bool was_taken = false;
+    std::string reached_at;
     std::optional<proto::Strings> awaited_keys;
+    std::deque<std::string> gathering_keys;
     std::optional<proto::Report> report;
     std::optional<std::string> wrong_result;
   };
 
   void seat(Lobby::Arrival arrival);
   /// Waits a moment, and handles whatever has come.
-  void serve(const Supervisor& supervisor);
+  void serve();
+  /// Throws if the supervisor or a rank wants the job to end.
+  void consult(const Supervisor& supervisor);
   void drain(Rank rank, std::optional<Channel>& channel);
   void handle(Rank rank, const proto::FromRank& message);
+  void store(Seat& seat, const std::string& key, const std::string& value);
   void answer_gets();
-  [[nodiscard]] bool in_trial(Rank rank) const { return roster_ && rank < trial_ranks_; }
+  void tell_all(const proto::ToRank& message);
 
-  Lobby lobby_;
+  std::vector<Lobby> lobbies_;
   std::string token_;
-  const proto::Experiment& experiment_;
-  Seconds timeout_;
+  TypedOptions options_;
   std::vector<Seat> seats_;
+  std::vector<proto::Placement> placements_;
+  std::vector<std::string> hosts_;
+  Doorbell doorbell_;
+  bool admitted_ = false;
+  std::optional<std::string> objection_;
+  std::optional<std::string> interruption_;
+  std::uint32_t serial_ = 0;
   std::optional<Roster> roster_;
-  int trial_ranks_ = 0;
   std::map<std::string, std::string> store_;
 };
 

@@ -2,7 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "experiments/job/control.h"
+#include "experiments/job/trial_ranks.h"
 
 namespace lockstep {
 namespace {
@@ -10,12 +10,11 @@ namespace {
 Channel join_job(const Member::Ticket& ticket, bool for_heartbeats) {
   proto::Join request;
   request.set_protocol(kProtocolVersion);
-  request.set_token(ticket.token);
   request.set_rank(ticket.rank);
   request.set_world_size(ticket.world_size);
   request.set_for_heartbeats(for_heartbeats);
-  if (ticket.settings) *request.mutable_settings() = *ticket.settings;
-  Channel channel(connect_to(ticket.coordinator, deadline_in(ticket.timeout)));
+  request.mutable_options()->insert(ticket.options.begin(), ticket.options.end());
+  Channel channel = call_lobby(ticket.coordinator, ticket.token, deadline_in(ticket.timeout));
   channel.send(request.SerializeAsString(), deadline_in(ticket.timeout));
   return channel;
 }
@@ -48,8 +47,9 @@ class Member::TrialGroup final : public Group {
 
 Member::Member(const Ticket& ticket, std::function<void()> last_resort)
     : ticket_(ticket),
+      rank_(ticket.rank),
       work_(join_job(ticket, false)),
-      heartbeat_(join_job(ticket, true), ticket.timeout, std::move(last_resort)) {}
+      heartbeat_(join_job(ticket, true), ticket.timeout, std::move(last_resort), ticket.vigil) {}
 
 void Member::send(const proto::FromRank& message) {
   work_.send(message.SerializeAsString(), deadline_in(patience(ticket_.timeout)));
@@ -57,14 +57,14 @@ void Member::send(const proto::FromRank& message) {
 
 proto::ToRank Member::receive(Deadline deadline) {
   while (true) {
-    const bool aborted = heartbeat_.aborted();  // read first, so that the director's reason is not missed
+    const std::optional<Ending> ending = heartbeat_.ending();  // read first, so that no message is missed
     if (const auto bytes = work_.try_receive(kLongestControlMessage)) {
       proto::ToRank message;
       if (!message.ParseFromString(*bytes)) throw RunError("the director's message is malformed");
       if (message.has_abort()) throw PeerError(message.abort());
       return message;
     }
-    if (aborted) throw PeerError("the job was aborted");
+    if (ending && ending->status != 0) throw PeerError(ending->reason);
     if (Clock::now() >= deadline) throw PeerError("timed out waiting for the other ranks");
     pollfd watched{work_.socket().get(), POLLIN, 0};
     wait_for_any({&watched, 1}, std::min(deadline, deadline_in(Seconds(1))));
@@ -76,15 +76,35 @@ std::optional<proto::Order> Member::next_order() {
   heartbeat_.set_position(position_);
   // Others' trials may take hours. The deadline of this wait is the heartbeat's, on the director's answers.
   const proto::ToRank message = receive(Deadline::max());
-  return message.has_order() ? std::optional(message.order()) : std::nullopt;
+  if (!message.has_order()) return std::nullopt;
+  rank_ = static_cast<Rank>(message.order().rank());
+  position_.set_order(message.order().serial());
+  heartbeat_.set_position(position_);
+  return message.order();
 }
 
-std::unique_ptr<Group> Member::group_for(const proto::Trial& trial) {
+std::unique_ptr<Group> Member::group_for(const proto::Order& order) {
   // The address that reaches the director is one that the other ranks can reach, whatever the host's name resolves to.
-  const std::string address = ticket_.address.empty() ? local_endpoint(work_.socket()).address : ticket_.address;
-  const Group::Identity identity{ticket_.rank, static_cast<int>(trial.workers() + trial.dedicated_servers()),
-                                 trial.index(), address, ticket_.token};
+  const std::string address = order.has_placement()     ? order.placement().address()
+                              : ticket_.address.empty() ? own_address()
+                                                        : ticket_.address;
+  const Group::Identity identity{rank_, ranks_of(order.trial()), order.trial().index(), address, ticket_.token};
   return std::make_unique<TrialGroup>(*this, identity);
+}
+
+ClockReading Member::read_clock() {
+  constexpr int kQuestions = 16;
+  proto::FromRank question;
+  question.set_ask_time(true);
+  ClockReading best{.error = Seconds::max()};
+  for (int asked = 0; asked < kQuestions; ++asked) {
+    const TimePoint sent = Clock::now();
+    send(question);
+    const TimePoint answer{std::chrono::nanoseconds(receive(deadline_in(patience(ticket_.timeout))).time_ns())};
+    const Clock::duration half = (Clock::now() - sent) / 2;
+    if (half < best.error) best = {sent + half, sent + half - answer, half};
+  }
+  return best;
 }
 
 void Member::announce(proto::Position::Phase phase, std::uint32_t step) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "common/group/group.h"
+#include "experiments/job/clock_offset.h"
+#include "experiments/job/control.h"
 #include "experiments/job/heartbeat.h"
 
 namespace lockstep {
@@ -14,19 +16,27 @@ class Member {
     Rank rank = 0;
     int world_size = 1;
     Seconds timeout{60};
-    std::optional<proto::Experiment> settings;  ///< if this rank has its own, they must be the director's
-    std::string address;  ///< where the other ranks reach this one; by default, where the director does
+    TypedOptions options;  ///< if this rank has its own, they must be the director's
+    std::string address;   ///< where the other ranks reach this one; by default, where the director does
+    std::optional<int> local_rank;
+    std::optional<Heartbeat::Vigil> vigil;
   };
 
   /// See Heartbeat for `last_resort`.
   Member(const Ticket& ticket, std::function<void()> last_resort);
 
-  [[nodiscard]] Rank rank() const { return ticket_.rank; }
+  /// In the trial at hand.
+  [[nodiscard]] Rank rank() const { return rank_; }
+  [[nodiscard]] const Ticket& ticket() const { return ticket_; }
+  /// Its end of the connection to the director.
+  [[nodiscard]] std::string own_address() const { return local_endpoint(work_.socket()).address; }
   Heartbeat& heartbeat() { return heartbeat_; }
 
   /// Sleeps until there is a trial for this rank, or none when the job is over.
   std::optional<proto::Order> next_order();
-  std::unique_ptr<Group> group_for(const proto::Trial& trial);
+  std::unique_ptr<Group> group_for(const proto::Order& order);
+  /// Asks the director the time, several times over, and keeps the quickest answer.
+  ClockReading read_clock();
 
   /// Tells the director at once, so that it knows the step in which a rank died.
   void announce(proto::Position::Phase phase, std::uint32_t step);
@@ -39,6 +49,8 @@ class Member {
   void report(const proto::Report& report);
   /// Never throws: there may be nobody left to tell.
   void fail(const std::exception& error) noexcept;
+  /// After a failure: the director's word on it.
+  Ending await_ending() { return heartbeat_.ending(deadline_in(patience(ticket_.timeout))).value_or(Ending()); }
 
  private:
   class TrialGroup;
@@ -47,6 +59,7 @@ class Member {
   proto::ToRank receive(Deadline deadline);
 
   Ticket ticket_;
+  Rank rank_;
   Channel work_;
   proto::Position position_;
   Heartbeat heartbeat_;

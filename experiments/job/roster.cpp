@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/base/text.h"
 #include "experiments/job/control.h"
 
 namespace lockstep {
@@ -15,8 +16,13 @@ auto order_of(const proto::Position& position) {
 
 }  // namespace
 
-Roster::Roster(int workers, int ranks, Seconds timeout, TimePoint now)
-    : workers_(workers), timeout_(timeout), entries_(ranks, {.heard_at = now}), progressed_at_(now) {}
+Roster::Roster(int workers, int ranks, Seconds timeout, TimePoint now, int idle, std::vector<std::string> hosts)
+    : workers_(workers),
+      idle_(idle),
+      hosts_(std::move(hosts)),
+      timeout_(timeout),
+      entries_(ranks, {.heard_at = now}),
+      progressed_at_(now) {}
 
 void Roster::heard(Rank rank, const proto::Position& position, TimePoint now) {
   Entry& entry = entries_[rank];
@@ -49,17 +55,26 @@ std::optional<std::string> Roster::diagnosis(TimePoint now) const {
                      where(last_worker()));
 }
 
+std::optional<std::string> Roster::death() const {
+  const bool any = std::ranges::any_of(entries_, [](const Entry& entry) { return !entry.end.empty(); });
+  return any ? std::optional(blame()) : std::nullopt;
+}
+
 Rank Roster::last_worker() const {
   const auto position = [](const Entry& entry) { return order_of(entry.position); };
   return std::ranges::min_element(entries_.begin(), entries_.begin() + workers_, {}, position) - entries_.begin();
 }
 
 std::string Roster::who(Rank rank) const {
-  return fmt::format("rank {}{}", rank, rank < workers_ ? "" : " (a server)");
+  std::vector<std::string> notes;
+  if (rank >= workers_ + idle_) notes.emplace_back("a server");
+  if (!hosts_.empty()) notes.push_back("on " + hosts_[rank]);
+  return fmt::format("rank {}{}", rank, notes.empty() ? "" : " (" + join(notes, " ") + ")");
 }
 
 std::string Roster::where(Rank rank) const {
   const proto::Position& position = entries_[rank].position;
+  if (is_idle(rank)) return "while idle";
   if (position.phase() == proto::Position::SETTING_UP) return "during set-up";
   return fmt::format("{} step {}", position.phase() == proto::Position::DONE ? "after" : "at", position.step());
 }

@@ -13,7 +13,9 @@ namespace lockstep {
 /// What the director knows of the ranks in a trial, and whom it blames when the trial fails.
 class Roster {
  public:
-  Roster(int workers, int ranks, Seconds timeout, TimePoint now);
+  /// Workers are the first of the `ranks`; the `idle` ones follow them, and the rest are servers. `hosts` is empty, or
+  /// names each rank's.
+  Roster(int workers, int ranks, Seconds timeout, TimePoint now, int idle = 0, std::vector<std::string> hosts = {});
 
   void heard(Rank rank, const proto::Position& position, TimePoint now);
   void failed(Rank rank, const proto::Failure& failure, TimePoint now);
@@ -23,6 +25,9 @@ class Roster {
   /// Why the trial cannot go on, naming the rank that is at fault. After the first sign of trouble it waits a moment,
   /// because a victim often speaks before the culprit's end is seen.
   [[nodiscard]] std::optional<std::string> diagnosis(TimePoint now) const;
+
+  /// The same at once, if a rank has ended without a word.
+  [[nodiscard]] std::optional<std::string> death() const;
 
   /// The worker that is furthest behind.
   [[nodiscard]] const proto::Position& slowest() const { return entries_[last_worker()].position; }
@@ -41,7 +46,11 @@ class Roster {
   [[nodiscard]] std::optional<std::string> silence(Seconds longer_than, TimePoint now) const;
   [[nodiscard]] std::string blame() const;
 
+  [[nodiscard]] bool is_idle(Rank rank) const { return rank >= workers_ && rank < workers_ + idle_; }
+
   int workers_;
+  int idle_;
+  std::vector<std::string> hosts_;
   Seconds timeout_;
   std::vector<Entry> entries_;
   TimePoint progressed_at_;

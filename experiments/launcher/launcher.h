@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "common/base/error.h"
 #include "common/exchange/arm.h"
+#include "common/transport/socket.h"
 #include "proto/control.pb.h"
 
 namespace lockstep {
@@ -31,6 +33,13 @@ struct Place {
   std::vector<std::string> arguments;  ///< for the rank
   std::function<void()> prepare;       ///< as a Process takes it
 };
+
+/// The variables that every rank should start with, unless the user has set them.
+std::map<std::string, std::string> unset_rank_variables();
+/// Those, and the token.
+std::map<std::string, std::string> rank_environment(const std::string& token);
+/// That of a rank's process, short of its --rank.
+std::vector<std::string> rank_command(const Endpoint& coordinator, int world_size, Seconds timeout);
 
 /// Runs one trial on fresh processes of this program, on this machine. None is left when it returns or throws.
 /// `places` is empty, or has one for each rank.

@@ -83,4 +83,11 @@ std::optional<int> Process::exit_status() const {
 
 std::string own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
+void run_again_with(const std::vector<std::string>& arguments, const std::map<std::string, std::string>& environment) {
+  const std::vector<std::string> variables = merged_environment(environment);
+  const std::string program = own_executable();
+  execve(program.c_str(), c_strings(arguments).data(), c_strings(variables).data());
+  throw RunError(with_cause("cannot start " + program));
+}
+
 }  // namespace lockstep

@@ -42,4 +42,8 @@ class Process {
 
 std::string own_executable();
 
+/// Replaces this process with a fresh start of the same program. `environment` adds to and overrides ours.
+[[noreturn]] void run_again_with(const std::vector<std::string>& arguments,
+                                 const std::map<std::string, std::string>& environment);
+
 }  // namespace lockstep

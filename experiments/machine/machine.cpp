@@ -1,10 +1,14 @@
 #include "experiments/machine/machine.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <optional>
 #include <vector>
@@ -69,16 +73,46 @@ std::string processor_name() {
   return printable(name.empty() ? identity().machine : name);
 }
 
-int usable_cores(const std::string& root) {
+std::string kernel_id() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id.empty() ? host_name() : printable(id);
+}
+
+std::string host_id() {
+  std::error_code no_namespaces;
+  return kernel_id() + " " + std::filesystem::read_symlink("/proc/self/ns/net", no_namespaces).string();
+}
+
+std::string clock_id() { return kernel_id() + " " + field("/proc/self/timens_offsets", "monotonic"); }
+
+std::vector<int> allowed_processors() {
   cpu_set_t mask;
-  double cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : CPU_SETSIZE;
+  const bool known = sched_getaffinity(0, sizeof mask, &mask) == 0;
+  std::vector<int> processors;
+  for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+    if (!known || CPU_ISSET(processor, &mask)) processors.push_back(processor);
+  }
+  return processors;
+}
+
+int online_processors() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
+
+int core_quota(const std::string& root) {
+  double cores = INFINITY;
   for (const std::string& folder : cgroup_folders(root, "cpu")) {
     std::vector<double> quota = numbers_in(folder + "cpu.max");
     if (quota[0] == 0)
       quota = {numbers_in(folder + "cpu.cfs_quota_us")[0], numbers_in(folder + "cpu.cfs_period_us")[0]};
     if (quota[0] > 0 && quota[1] > 0) cores = std::min(cores, quota[0] / quota[1]);
   }
-  return std::max(1, static_cast<int>(cores));
+  return cores < CPU_SETSIZE ? std::max(1, static_cast<int>(cores)) : 0;
+}
+
+int usable_cores(const std::string& root) {
+  const auto allowed = static_cast<int>(allowed_processors().size());
+  const int quota = core_quota(root);
+  return quota > 0 ? std::min(allowed, quota) : allowed;
 }
 
 std::uint64_t total_memory_bytes() { return number_in(field("/proc/meminfo", "MemTotal")) * kKiB; }
@@ -96,7 +130,23 @@ std::uint64_t available_memory_bytes(const std::string& root) {
   return static_cast<std::uint64_t>(available);
 }
 
+std::uint64_t shared_memory_bytes() {
+  struct statvfs space{};
+  return statvfs("/dev/shm", &space) == 0 ? space.f_bavail * space.f_frsize : 0;
+}
+
 std::uint64_t peak_memory_bytes() { return number_in(field("/proc/self/status", "VmHWM")) * kKiB; }
+
+void release_memory() {
+  constexpr int kResetPeak = 5;  // see proc(5)
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << kResetPeak;
+}
+
+bool has_rdma() {
+  std::error_code absent;
+  return !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent;
+}
 
 Seconds processor_time_of_other_threads() {
   const auto read = [](clockid_t clock) {

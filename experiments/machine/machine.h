@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "common/base/time.h"
 
@@ -12,14 +13,33 @@ std::string host_name();
 std::string system_name();
 std::string processor_name();
 
+/// Equal for processes under one running kernel, and so on the same processors, whatever their hosts are called.
+std::string kernel_id();
+/// Equal for those that also share a network namespace, and so reach each other over loopback.
+std::string host_id();
+/// Equal for those whose monotonic clocks agree.
+std::string clock_id();
+
+/// Those in the affinity mask, ascending.
+std::vector<int> allowed_processors();
+int online_processors();
+/// The cgroup's quota in whole cores, or 0 if there is none.
+int core_quota(const std::string& root = "");
 /// Within the affinity mask and the cgroup's quota.
 int usable_cores(const std::string& root = "");
 
 std::uint64_t total_memory_bytes();
 /// What could be taken now without swapping, within the cgroup's limit.
 std::uint64_t available_memory_bytes(const std::string& root = "");
-/// Of this process.
+/// What is free in /dev/shm.
+std::uint64_t shared_memory_bytes();
+/// Of this process, since it last called release_memory().
 std::uint64_t peak_memory_bytes();
+/// Hands freed memory back to the kernel, so that the next trial finds none ready and has a peak of its own.
+void release_memory();
+
+/// Whether there is an InfiniBand or RoCE device.
+bool has_rdma();
 
 /// What this process has taken so far, less the calling thread.
 Seconds processor_time_of_other_threads();

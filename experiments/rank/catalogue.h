@@ -4,6 +4,7 @@
 
 #include "common/exchange/arm.h"
 #include "common/optimizer/optimizer.h"
+#include "experiments/job/trial_ranks.h"
 #include "proto/experiment.pb.h"
 #include "worker/data/data_set.h"
 #include "worker/model/graph.h"
@@ -29,8 +30,6 @@ inline bool is_scalable(const proto::Experiment& experiment) {
 
 /// Where worker 0 leaves its weights until the director has judged the trial.
 inline std::string unjudged_weights(const proto::Trial& trial) { return trial.save() + ".unjudged"; }
-
-inline int ranks_of(const proto::Trial& trial) { return static_cast<int>(trial.workers() + trial.dedicated_servers()); }
 
 Cluster cluster_of(const proto::Experiment& experiment, int workers);
 /// Only `train` needs the trial, whose global batch and length decide the rate.

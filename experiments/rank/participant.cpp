@@ -11,13 +11,18 @@
 #include "experiments/rank/catalogue.h"
 
 namespace lockstep {
+namespace {
+
+Clock::duration ticks_of(Seconds span) { return std::chrono::duration_cast<Clock::duration>(span); }
+
+}  // namespace
 
 Participant::Participant(const proto::Order& order, Member& member, const Arm& arm, Device& device,
                          std::vector<Bucket> buckets, Arenas arenas)
     : order_(order),
       member_(member),
       arm_(arm),
-      group_(member.group_for(order.trial())),
+      group_(member.group_for(order)),
       buckets_(std::move(buckets)),
       arenas_(std::move(arenas)),
       meter_(group_->size(), buckets_.size()),
@@ -30,7 +35,19 @@ Participant::Participant(const proto::Order& order, Member& member, const Arm& a
                .rule = rule_of(order.experiment(), order.trial()),
                .meter = meter_,
                .timeout = Seconds(order.experiment().timeout_s())},
-      always_ready_(device.make_event()) {}
+      always_ready_(device.make_event()),
+      has_own_clock_(order.clock_id() != clock_id()) {
+  read_clock();
+  first_offset_ = clock_.at(Clock::now());
+  origin_ = TimePoint(std::chrono::nanoseconds(order.origin_ns())) + ticks_of(first_offset_);
+}
+
+void Participant::read_clock() {
+  if (!has_own_clock_) return;
+  const ClockReading reading = member_.read_clock();
+  clock_.add(reading);
+  way_to_director_ = reading.error;
+}
 
 void Participant::connect() {
   meet();  // so that the backend's deadlines do not count a slower rank's loading
@@ -49,11 +66,16 @@ void Participant::meet() {
 }
 
 void Participant::start_together() {
-  const TimePoint proposed = Clock::now() + std::chrono::microseconds(300 + 50 * group_->size());
+  constexpr Seconds kFreshReading{0.25};
+  if (Clock::now() - clock_.last_read_at() > kFreshReading) read_clock();
+  // The instant is agreed on the director's clock, and leaves time for the way there and back.
+  const Clock::duration ahead = ticks_of(clock_.at(Clock::now()));
+  const TimePoint proposed =
+      Clock::now() - ahead + std::chrono::microseconds(300 + 50 * group_->size()) + ticks_of(2 * way_to_director_);
   TimePoint start;
   for (const std::string& ticks : group_->all_gather(std::to_string(proposed.time_since_epoch().count()),
                                                      deadline_in(patience(context_.timeout)))) {
-    start = std::max(start, TimePoint(Clock::duration(std::stoll(ticks))));
+    start = std::max(start, TimePoint(Clock::duration(std::stoll(ticks))) + ahead);
   }
   std::this_thread::sleep_until(start - std::chrono::microseconds(150));  // a sleep ends late by about that much
   while (Clock::now() < start) std::this_thread::yield();
@@ -91,6 +113,7 @@ void Participant::serve(Step step) {
 void Participant::pause(const std::function<void()>& untimed) {
   meet();
   count_processor_time();
+  read_clock();
   untimed();
   gather({});
   if (counted_until_) counted_until_ = processor_time_of_other_threads();
@@ -105,6 +128,7 @@ void Participant::end_steps() {
   member_.announce(proto::Position::DONE, step_);
   meet();
   count_processor_time();
+  read_clock();
 }
 
 void Participant::count_processor_time() {
@@ -113,8 +137,26 @@ void Participant::count_processor_time() {
   exchange_processor_time_ += now - std::exchange(*counted_until_, now);
 }
 
-double Participant::seconds_at(TimePoint time) const {
-  return earlier_.count() + seconds_between(TimePoint(std::chrono::nanoseconds(order_.origin_ns())), time);
+double Participant::seconds_at(TimePoint time) const { return earlier_.count() + seconds_between(origin_, time); }
+
+void Participant::correct_drift(proto::RankRecord& record) const {
+  const auto corrected = [&](double seconds) {
+    return seconds - (clock_.at(origin_ + ticks_of(Seconds(seconds) - earlier_)) - first_offset_).count();
+  };
+  for (int index = static_cast<int>(first_step()); index < record.steps_size(); ++index) {
+    proto::StepRecord& step = *record.mutable_steps(index);
+    step.set_start_s(corrected(step.start_s()));
+    step.set_input_end_s(corrected(step.input_end_s()));
+    step.set_backward_end_s(corrected(step.backward_end_s()));
+    step.set_end_s(corrected(step.end_s()));
+  }
+  for (proto::Span& span : *record.mutable_spans()) {
+    if (span.step() < first_step()) continue;
+    span.set_start_s(corrected(span.start_s()));
+    span.set_end_s(corrected(span.end_s()));
+  }
+  record.set_clock_offset_s(clock_.at(Clock::now()).count());
+  record.set_clock_error_s(std::max(record.clock_error_s(), clock_.error().count()));
 }
 
 Buffer<float> Participant::weights() { return on_host(context_.device, arenas_.weights, context_.deadline()); }
@@ -136,6 +178,8 @@ void Participant::describe(proto::Report& report) {
   spans_.write([this](TimePoint time) { return seconds_at(time); }, record);
   record.set_rank(context_.rank());
   record.set_host(host_name());
+  record.set_interface(order_.placement().interface());
+  if (has_own_clock_) correct_drift(record);
   record.set_device(context_.device.name());
   record.set_peak_memory_bytes(peak_memory_bytes());
   for (Rank peer = 0; peer < group_->size(); ++peer) {

@@ -47,7 +47,8 @@ class Participant {
   void start_together();
 
   void record(const StepTimes& times, proto::Report& report) const;
-  /// Everything but the steps. Bytes and spans are added to those that a resumed report holds.
+  /// Everything but the steps, whose times it corrects for the drift of this host's clock. Bytes and spans are added to
+  /// those that a resumed report holds.
   void describe(proto::Report& report);
   /// The weights, on the host.
   Buffer<float> weights();
@@ -58,6 +59,9 @@ class Participant {
   void count_processor_time();
   /// Of the step that has just ended, if it was traced.
   void take_spans();
+  /// Where this rank's clock is not the director's.
+  void read_clock();
+  void correct_drift(proto::RankRecord& record) const;
 
   const proto::Order& order_;
   Member& member_;
@@ -71,6 +75,11 @@ class Participant {
   std::unique_ptr<Exchange> exchange_;
   SpanKeeper spans_{order_.experiment(), order_.trial()};
   Step step_ = 0;
+  bool has_own_clock_;
+  ClockOffset clock_;
+  TimePoint origin_;  ///< of the trial, on this rank's clock as it was first read
+  Seconds first_offset_{0};
+  Seconds way_to_director_{0};
   Seconds earlier_{0};  ///< on the clock, before the trial was resumed
   Seconds exchange_processor_time_{0};
   std::optional<Seconds> counted_until_;  ///< on the other threads' processor clock, once steps are timed

@@ -27,7 +27,6 @@ class TrainingRun final : public TrialRun {
         member_(member),
         evaluators_(arm.backend.synchronises ? static_cast<int>(trial_.workers()) : 1),
         graph_(graph_of(experiment_.work())),
-        engine_(make_engine(experiment_.compute().engine())),
         device_(open_device(order, member.rank())),
         participant_(order, member, arm, *device_, plan_buckets(graph_, arm.settings.bytes("bucket")), load_model()) {}
 
@@ -74,6 +73,7 @@ class TrainingRun final : public TrialRun {
   void prepare_worker() {
     const ExchangeContext& context = participant_.context();
     const auto batch = static_cast<int>(trial_.batch());
+    engine_ = make_engine(experiment_.compute().engine());  // only now: a server's host may have no GPU
     program_ = engine_->bind(binding_of(experiment_.compute(), graph_, *device_, batch, context.arenas.weights.span(),
                                         context.arenas.gradients.span(), statistics_.span()));
     data_ = data_of(experiment_);

@@ -25,6 +25,7 @@ std::unique_ptr<TrialRun> make_exchange_run(const proto::Order& order, Member& m
 std::unique_ptr<TrialRun> make_drill_run(const proto::Order& order, Member& member, const Arm& arm);
 /// For a trial that is only a tuning.
 proto::Report time_plans(const proto::Order& order);
+proto::Report run_errand(const proto::Order& order, Member& member, Registry& registry);
 
 /// Runs trials until the job is over. False if it failed, in which case the director has been told why.
 bool serve_trials(Member& member, Registry& registry);

@@ -93,6 +93,13 @@ std::string describe_scale(const proto::Results& results) {
       span(shrinks, 4), span(slowdowns, 3));
 }
 
+/// By address, since hosts may share a name, or have had another before a run was resumed.
+int hosts_of(const proto::Job& job) {
+  std::set<std::string_view> addresses;
+  for (const proto::Job::Member& member : job.members()) addresses.insert(member.address());
+  return static_cast<int>(addresses.size());
+}
+
 std::string describe_machine(const proto::Results& results) {
   std::set<std::string_view> hosts;
   for (const proto::TrialResult& result : results.trials()) {
@@ -109,7 +116,13 @@ std::string describe_machine(const proto::Results& results) {
     return fmt::format("Real processes and sockets on one machine ({}) ran over emulated links: {}. {}", hardware,
                        describe_links(results.experiment()), describe_scale(results));
   }
-  if (hosts.size() > 1) return fmt::format("The ranks ran on {} hosts (the first: {}).", hosts.size(), hardware);
+  if (const int count = hosts_of(results.job()); count > 1) {
+    return fmt::format("The job had {} on {} hosts (the first: {}), launched by {}, over {}.",
+                       counted(results.job().members_size(), "rank"), count, hardware, results.job().launcher(),
+                       results.job().members(0).interface());
+  }
+  if (hosts.size() > 1 && !results.has_job())
+    return fmt::format("The ranks ran on {} hosts (the first: {}).", hosts.size(), hardware);
   const std::string text = fmt::format("All ranks ran on one host ({}), with no network:", hardware);
   std::map<std::string_view, std::vector<std::string>> arms;  // by medium
   for (const proto::Arm& arm : results.experiment().arms()) {
@@ -153,7 +166,7 @@ std::string describe_grouping(const proto::Results& results) {
   if (results.experiment().has_links()) {
     return " Byte counts and bounds assume " + describe_links(results.experiment()) + ", which was not emulated.";
   }
-  if (results.experiment().workers_per_host() == 0) return "";
+  if (results.experiment().workers_per_host() == 0 || hosts_of(results.job()) > 1) return "";
   return fmt::format(
       " The workers were only grouped {} to a host, for the topologies and the byte counts; all really ran on one "
       "machine.",

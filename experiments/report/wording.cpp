@@ -183,6 +183,21 @@ std::string_view explain_warning(std::string_view warning) {
        "cores, not how a cluster scales. Compare arms at one worker count, or lower --workers or --threads."},
       {"shared-gpu",
        "several workers took turns on one GPU, so the figures show that, not how GPUs scale. Lower --workers."},
+      {"pinned",
+       "the launcher bound a rank to no more cores than it has threads, so the exchange took turns with the compute. "
+       "Unbind the ranks (mpirun --bind-to none, srun --cpu-bind=none), or give each more cores than --threads."},
+      {"layout-differs",
+       "the ranks were not on the hosts that the topologies, byte counts and bounds assume: workers in equal blocks, "
+       "and "
+       "each dedicated server alone. The times are as measured."},
+      {"mixed-hardware",
+       "the workers had different processors or GPUs, so the slowest set the pace. Use hosts of one kind."},
+      {"other-network",
+       "the library's own variables, or an RDMA device, may have given this arm another network than the others had. "
+       "lockstep doctor says which."},
+      {"clock-uncertain",
+       "the hosts' clocks were matched only to within over 10% of a step, which blurs the waits, and the common start "
+       "of an exchange. Use larger sizes."},
       {"bytes-modelled",
        "the backend's bytes cannot be counted, so they come from a schedule. Quote them as an estimate."},
       {"bytes-unknown",

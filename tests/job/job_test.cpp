@@ -18,8 +18,6 @@ namespace {
 proto::Experiment experiment_with(double timeout_s) {
   proto::Experiment experiment;
   experiment.set_timeout_s(timeout_s);
-  experiment.set_steps(5);
-  experiment.mutable_work()->set_classes(1000);
   return experiment;
 }
 
@@ -29,14 +27,16 @@ proto::Trial trial_of(int workers) {
   return trial;
 }
 
+const TypedOptions kTyped{{"--classes", "1000"}, {"--steps", "5"}};
+
 struct Job {
   explicit Job(int ranks, double timeout_s = 30)
       : world_size(ranks),
         experiment(experiment_with(timeout_s)),
-        coordinator({"127.0.0.1", 0}, "secret", ranks, experiment) {}
+        coordinator({"127.0.0.1", 0}, "secret", ranks, kTyped) {}
 
   [[nodiscard]] Member::Ticket ticket(Rank rank) const {
-    return {coordinator.endpoint(), "secret", rank, world_size, Seconds(experiment.timeout_s()), experiment};
+    return {coordinator.endpoint(), "secret", rank, world_size, Seconds(experiment.timeout_s()), kTyped};
   }
 
   int world_size;
@@ -72,7 +72,7 @@ TEST_CASE("ranks live on through trials of different sizes, each with a fresh st
     ranks[rank] = std::async(std::launch::async, [ticket = job.ticket(rank)] {
       Member member(ticket, never);
       while (const auto order = member.next_order()) {
-        const auto group = member.group_for(order->trial());
+        const auto group = member.group_for(*order);
         proto::Report report;
         for (const std::string& value : group->all_gather(std::to_string(group->size()), deadline_in(Seconds(30)))) {
           *report.mutable_record()->mutable_device() += value;
@@ -84,7 +84,7 @@ TEST_CASE("ranks live on through trials of different sizes, each with a fresh st
   }
   job.coordinator.admit(Seconds(job.experiment.timeout_s()), {});
   for (const int workers : {3, 1, 2}) {
-    const auto reports = job.coordinator.run(trial_of(workers), Clock::now(), {});
+    const auto reports = job.coordinator.run(order_for(job.experiment, trial_of(workers)), Clock::now(), {});
     CHECK(std::ssize(reports) == workers);
     for (const proto::Report& report : reports) {
       CHECK(report.record().device() == std::string(workers, static_cast<char>('0' + workers)));
@@ -101,7 +101,7 @@ TEST_CASE("a rank that never comes is named, and one with the wrong token does n
   const Member second(job.ticket(1), never);
   Member::Ticket forged = job.ticket(2);
   forged.token = "sekret";
-  const Member stranger(forged, [] {});
+  CHECK_THROWS_SAYING(Member(forged, never), PeerError, "did not accept the job's token");
   CHECK_THROWS_SAYING(job.coordinator.admit(Seconds(job.experiment.timeout_s()), {}), RunError,
                       "rank 2 never joined: after 500 ms only 2 of a world of 3");
 }
@@ -119,16 +119,21 @@ TEST_CASE("a rank that does not fit the job is refused with the reason, which it
     reason = "rank 1 believes in a world of 4, but the job has 2 ranks";
   }
   SECTION("other classes") {
-    odd.settings->mutable_work()->set_classes(10);
-    reason = "work.classes: 1000 -> 10";
+    odd.options["--classes"] = "10";
+    reason = "--classes is '10' there, and '1000' on rank 0";
   }
   SECTION("other steps") {
-    odd.settings->set_steps(6);
-    reason = "steps: 5 -> 6";
+    odd.options.erase("--steps");
+    reason = "--steps is not given there, and '5' on rank 0";
+  }
+  SECTION("other buckets") {
+    odd.options["--bucket"] = "1MiB";
+    reason = "--bucket is '1MiB' there, and not given on rank 0";
   }
   const Member first(job.ticket(0), never);
   Member second(odd, [] {});
-  CHECK_THROWS_SAYING(job.coordinator.admit(Seconds(job.experiment.timeout_s()), {}), RunError, reason);
+  CHECK_THROWS_SAYING(job.coordinator.admit(Seconds(job.experiment.timeout_s()), {}), Misfit, reason);
+  job.coordinator.abort(reason);
   CHECK_THROWS_SAYING(second.next_order(), PeerError, reason);
 }
 

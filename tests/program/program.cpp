@@ -65,20 +65,22 @@ std::vector<CsvRow> read_csv(const std::string& path) {
   return rows;
 }
 
-Lockstep::Lockstep(const std::string& words) {
-  std::vector<std::string> arguments = split(words, ' ');
+Lockstep::Lockstep(const std::string& words, const Surroundings& surroundings) {
+  std::vector<std::string> arguments = split(surroundings.wrapper, ' ');
+  arguments.push_back(build_path("bin/lockstep"));
+  std::ranges::copy(split(words, ' '), std::back_inserter(arguments));
   std::erase(arguments, "");
-  arguments.insert(arguments.begin(), build_path("bin/lockstep"));
   std::vector<char*> argv(arguments.size() + 1, nullptr);
   std::ranges::transform(arguments, argv.begin(), [](std::string& word) { return word.data(); });
   const int out = creat(path("stdout").c_str(), 0600);
   const int err = creat(path("stderr").c_str(), 0600);
   id_ = fork();
   if (id_ == 0) {
+    if (surroundings.prepare) surroundings.prepare();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(out, STDOUT_FILENO);
     dup2(err, STDERR_FILENO);
-    if (chdir(folder_.path().c_str()) == 0) execv(argv[0], argv.data());
+    if (chdir(folder_.path().c_str()) == 0) execvp(argv[0], argv.data());
     _exit(127);
   }
   close(out);

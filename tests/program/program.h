@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,11 +16,17 @@ using CsvRow = std::map<std::string, std::string>;
 std::vector<CsvRow> read_csv(const std::string& path);
 inline double number(const CsvRow& row, const std::string& column) { return std::stod(row.at(column)); }
 
+/// What the program is started through.
+struct Surroundings {
+  std::string wrapper;            ///< words before its name, such as "env A=1" or "mpirun -np 2"
+  std::function<void()> prepare;  ///< runs in the new process, where only system calls are safe
+};
+
 /// A run of the built program, in a scratch folder of its own.
 class Lockstep {
  public:
   /// Starts it. The words are separated by spaces.
-  explicit Lockstep(const std::string& words);
+  explicit Lockstep(const std::string& words, const Surroundings& surroundings = {});
   Lockstep(const Lockstep&) = delete;
   Lockstep& operator=(const Lockstep&) = delete;
   ~Lockstep();
