@@ -1,4 +1,4 @@
-lockstep_add_library(report FOLDERS stats report report/charts
+lockstep_add_library(report FOLDERS stats report report/charts report/difference report/page
   PUBLIC lockstep_common lockstep_proto PRIVATE fmt::fmt Boost::headers)
 
 # Ranks and their director, apart from any model or command.

@@ -10,8 +10,10 @@
 #include "experiments/director/interruption.h"
 #include "experiments/director/plan.h"
 #include "experiments/director/results_folder.h"
+#include "experiments/director/sketches.h"
 #include "experiments/director/tuning.h"
 #include "experiments/emulation/emulator.h"
+#include "experiments/report/charts/line.h"
 #include "experiments/report/results_store.h"
 #include "worker/engine/engines.h"
 
@@ -24,12 +26,14 @@ proto::Results plan_experiment(const Options& options, Registry& registry, const
   results.set_lockstep_version(std::string(version()));
   for (const std::string& argument : options.command_line) results.add_command_line(printable(argument));
   results.set_started_at(utc_now("%FT%TZ"));
+  if (options.has("--line")) results.set_line(std::string(parse_line(options.text("--line")).column));
 
   *results.mutable_machine() = describe_machine();
   if (job != nullptr) results.mutable_machine()->set_cores(job->cores_on(0));  // this process may be bound to one
   *results.mutable_experiment() = interpret(options, results.machine(), registry, job);
   const auto plan = plan_trials(results.experiment(), registry, save);
   results.mutable_plan()->Add(plan.begin(), plan.end());
+  add_sketches(results, registry);
 
   results.set_origin(results.experiment().links().emulated() ? "emulated"
                      : results.experiment().has_replay()     ? "replayed"

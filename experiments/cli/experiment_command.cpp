@@ -136,7 +136,7 @@ bool direct_experiment(const Options& options, Crew* crew) {
     spdlog::info("weights: {} (from {} at {})", result.trial().save(), result.trial().arm(),
                  counted(result.trial().workers(), "worker"));
   }
-  spdlog::info("chart: {}/chart.svg, beside results.json, results.csv{} and pairs.csv", folder.path(),
+  spdlog::info("chart: {}/chart.svg, beside report.html, results.json, results.csv{} and pairs.csv", folder.path(),
                is_train(results.experiment()) ? ", epochs.csv" : "");
   if (crew != nullptr && crew->breakdown()) spdlog::info("to go on, start the job again with --resume --out {}", out);
   return is_complete(results);

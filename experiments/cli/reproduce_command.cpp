@@ -35,6 +35,7 @@ proto::Results gather(const std::vector<proto::Results>& experiments) {
   whole.clear_machine();
   whole.clear_libraries();
   whole.clear_plan();
+  whole.clear_sketches();
   *whole.mutable_reproduction() = singa_chart();
   whole.mutable_reproduction()->mutable_experiments()->Add(experiments.begin(), experiments.end());
   return whole;
@@ -79,7 +80,7 @@ bool run_reproduce(const Options& options) {
     print_report(*race);
     spdlog::info("the fair race: {}/chart.svg", race_folder->path());
   }
-  spdlog::info("chart: {}/chart.svg, beside published.csv and the usual results", folder.path());
+  spdlog::info("chart: {}/chart.svg, beside report.html, published.csv and the usual results", folder.path());
   return complete && (!race || is_complete(*race));
 }
 

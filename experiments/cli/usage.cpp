@@ -76,6 +76,11 @@ OptionList scale_options() {
   };
 }
 
+OptionList line_option() {
+  return {{"Chart", "--line", "COLUMN",
+           "comm_cost_ms, exposed_ms, exchange_ms, wait_ms, bound_ms, busiest_link_bytes or none [comm_cost_ms]"}};
+}
+
 OptionList run_options() {
   return {
       {"Trials", "--seed", "N", "for weights, data and the order of trials [0]"},
@@ -130,7 +135,7 @@ std::vector<CommandUsage> command_usages() {
                {"Trials", "--warmup", "N", "untimed steps before them [1; on GPUs 20]"},
                {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
            }) +
-           scale_options() + job_options(),
+           scale_options() + job_options() + line_option(),
        "Examples:\n"
        "  lockstep compare ps ring --workers 1,2 --batch 4\n"
        "  lockstep compare ps ps:transport=tcp ring:transport=zmq ring   # topology, or transport?\n"
@@ -159,7 +164,7 @@ std::vector<CommandUsage> command_usages() {
                {"Trials", "--warmup", "N", "first steps left out of the throughput [1; on GPUs 20; never all]"},
                {"Trials", "--repeats", "N", "trials of each arm at each count [1]"},
            }) +
-           job_options(),
+           job_options() + line_option(),
        "Example:\n"
        "  lockstep train ps ring --model lenet5 --data /usr/share/datasets/fashion-mnist --epochs 5 \\\n"
        "      --workers 1,4 --lr-scaling linear --lr-base-batch 32 --lr-warmup 1 --target-accuracy 88%"},
@@ -170,7 +175,7 @@ std::vector<CommandUsage> command_usages() {
            {"Trials", "--steps", "N", "timed steps in a trial [1]"},
            {"Trials", "--repeats", "N", "trials of each arm at each count [2]"},
        } + scale_options() +
-           run_options(),
+           run_options() + line_option(),
        "Example:\n"
        "  lockstep reproduce singa --quick"},
       {"profile", "Records when each gradient becomes ready, or reads that from a PyTorch trace", "TRACE",
@@ -187,12 +192,13 @@ std::vector<CommandUsage> command_usages() {
        "  lockstep profile my_run.pt.trace.json.gz --out mine.json\n"
        "  lockstep profile --model resnet18 --batch 8 --out resnet18.json\n"
        "  lockstep compare ps ring --replay resnet18.json --link 1Gbit/s"},
-      {"report",
-       "Redraws the tables and the chart from stored results",
-       "DIR",
-       "a results folder",
-       {},
-       "Example:\n  lockstep report results/mine"},
+      {"report", "Redraws stored results; given two folders, shows what changed", "DIR",
+       "a results folder, or an old and a new one",
+       line_option() + OptionList{{"Difference", "--fail-slower", "PERCENT",
+                                   "exit with 1 if a row lost more of its speed, or cannot be judged"}},
+       "Examples:\n"
+       "  lockstep report run --line exposed_ms\n"
+       "  lockstep report before after --fail-slower 5%"},
       {"backends",
        "Lists the backends and their settings; starts a plug-in; checks one",
        "ACTION",

@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 bool worth_keeping(const fs::path& folder) {
   const fs::path file = folder / "results.json";
   if (!fs::exists(file)) {
-    return std::ranges::any_of(std::array{"results.csv", "pairs.csv", "chart.svg"},
+    return std::ranges::any_of(std::array{"results.csv", "pairs.csv", "chart.svg", "report.html"},
                                [&](const char* name) { return fs::exists(folder / name); });
   }
   try {

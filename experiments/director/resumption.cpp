@@ -56,6 +56,8 @@ proto::Results resume(const proto::Results& planned, const std::string& folder) 
     throw InputError(fmt::format("cannot resume {}, which was started otherwise: {}", in_quotes(folder), *difference));
   }
   results.mutable_experiment()->set_timeout_s(planned.experiment().timeout_s());
+  results.set_line(planned.line());
+  *results.mutable_sketches() = planned.sketches();  // which an earlier lockstep did not store
   results.add_resumed_at(planned.started_at());
   auto& trials = *results.mutable_trials();
   trials.erase(std::stable_partition(trials.begin(), trials.end(), is_finished), trials.end());

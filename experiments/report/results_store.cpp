@@ -13,6 +13,7 @@
 #include "experiments/report/consistency.h"
 #include "experiments/report/csv.h"
 #include "experiments/report/json.h"
+#include "experiments/report/page/page.h"
 #include "experiments/report/summary.h"
 #include "experiments/report/trace_file.h"
 
@@ -58,7 +59,8 @@ void write_derived(const proto::Results& results, const std::string& folder) {
     std::remove((folder + "/epochs.csv").c_str());  // of results that these replace
   }
   if (summary.reproduction) write_atomically(folder + "/published.csv", format_published_csv(summary));
-  write_atomically(folder + "/chart.svg", draw_chart(summary));
+  write_atomically(folder + "/chart.svg", draw_chart(summary, stored_line(results.line())));
+  write_atomically(folder + "/report.html", page::format_page(results, summary));
   write_trace(results, folder);
 }
 

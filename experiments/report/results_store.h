@@ -20,7 +20,7 @@ proto::Results read_results(const std::string& folder_or_file);
 /// results.json. The same results give the same bytes.
 void write_results(const proto::Results& results, const std::string& folder);
 
-/// results.csv, pairs.csv and chart.svg, and for `train` epochs.csv.
+/// results.csv, pairs.csv, chart.svg and report.html, and for `train` epochs.csv.
 void write_derived(const proto::Results& results, const std::string& folder);
 
 }  // namespace lockstep

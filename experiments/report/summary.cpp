@@ -20,9 +20,6 @@ namespace {
 using Status = Summary::Status;
 using Verdict = Summary::Verdict;
 
-/// Emulated trials repeat far more exactly than they are right, and a verdict must not rest on the difference.
-constexpr double kEmulationError = 1.02;
-
 /// `combine` of the two times in each repeat that has both. What slowed a whole repeat then drops out.
 template <class Combine>
 std::vector<double> paired(const Cell& first, const Cell& second, Combine combine) {
@@ -55,6 +52,7 @@ void add_cells(Summary& summary, std::vector<Cell> cells) {
       const std::vector<double> costs = paired(*cell, *control, std::minus());
       if (!costs.empty()) row.figures->comm_cost_ms = cell == control ? Estimate{0} : estimate_mean(costs);
     }
+    for (const auto& [repeat, time] : cell->sample_ms) row.trial_ms.push_back(time);
     summary.rows.push_back(row);
 
     if (!row.requested || cell == baseline) continue;
@@ -80,6 +78,12 @@ const Summary::Row* Summary::find(std::string_view arm, std::uint32_t worker_cou
 
 bool Summary::has_epochs() const {
   return std::ranges::any_of(rows, [](const Row& row) { return !row.epochs.empty(); });
+}
+
+bool Summary::has_predictions() const { return std::ranges::any_of(rows, &Row::predicted); }
+
+bool Summary::is_all_predicted(std::string_view arm) const {
+  return std::ranges::all_of(rows, [&](const Row& row) { return row.arm != arm || row.predicted(); });
 }
 
 bool Summary::has_warning(const std::string& warning, std::uint32_t worker_count) const {

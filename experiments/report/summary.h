@@ -15,6 +15,9 @@ namespace proto {
 class Results;
 }
 
+/// Emulated trials repeat far more exactly than they are right, and a verdict must not rest on the difference.
+inline constexpr double kEmulationError = 1.02;
+
 /// What the tables and charts show. docs/results.md defines each figure. All its text is printable().
 struct Summary {
   enum class Status { kSkipped, kOk, kFailed, kWrong };  // each outranks those before it
@@ -82,6 +85,7 @@ struct Summary {
     std::optional<Figures> figures;  // if the status is kOk
     std::vector<Epoch> epochs;       // likewise
     std::optional<Epoch> at_target;  // the first of them to reach the target accuracy
+    std::vector<double> trial_ms;    // likewise: the time that stands for each trial
 
     [[nodiscard]] bool predicted() const { return origin == "predicted"; }
     [[nodiscard]] bool lagged() const {
@@ -150,6 +154,8 @@ struct Summary {
 
   [[nodiscard]] bool is_exchange() const { return !sizes.empty(); }
   [[nodiscard]] bool has_epochs() const;
+  [[nodiscard]] bool has_predictions() const;
+  [[nodiscard]] bool is_all_predicted(std::string_view arm) const;
   [[nodiscard]] const Row* find(std::string_view arm, std::uint32_t worker_count, Size size = {}) const;
   [[nodiscard]] bool has_warning(const std::string& warning, std::uint32_t worker_count) const;
 };

@@ -30,4 +30,8 @@ Estimate estimate_mean(std::span<const double> samples);
 /// The geometric mean of positive samples, with Student's interval on their logarithms.
 Estimate estimate_geometric_mean(std::span<const double> samples);
 
+/// The quotient of the geometric means of two sets of positive samples that are not paired, with Welch's interval on
+/// their logarithms. That takes two samples or more in each.
+Estimate estimate_quotient(std::span<const double> above, std::span<const double> below);
+
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "experiments/stats/estimate.h"
 
@@ -74,6 +75,26 @@ bool has_outlier(const std::vector<double>& samples) {
   std::vector<double> deviations = samples;
   for (double& deviation : deviations) deviation = std::abs(deviation - median);
   return std::ranges::max(deviations) > std::max(kLeastShare * median, kMedianDeviations * quantile(deviations, 0.5));
+}
+
+std::optional<Straggler> find_straggler(const std::vector<std::vector<double>>& seconds_by_step) {
+  constexpr double kLeastLead = 0.02;
+  if (seconds_by_step.size() < 2 || seconds_by_step.front().size() < 2) return std::nullopt;
+  std::vector<std::size_t> steps_last(seconds_by_step.front().size());
+  for (const std::vector<double>& step : seconds_by_step) ++steps_last[std::ranges::max_element(step) - step.begin()];
+  const std::size_t worker = std::ranges::max_element(steps_last) - steps_last.begin();
+  if (4 * steps_last[worker] < 3 * seconds_by_step.size()) return std::nullopt;
+
+  std::vector<double> leads;
+  std::vector<double> others;
+  for (std::vector<double> step : seconds_by_step) {
+    const double own = std::exchange(step[worker], 0);
+    others.push_back(std::ranges::max(step));
+    leads.push_back(own - others.back());
+  }
+  const Estimate lead = estimate_mean(leads);
+  if (lead.interval->low <= kLeastLead * mean(others)) return std::nullopt;
+  return Straggler{worker, steps_last[worker], lead.value};
 }
 
 }  // namespace lockstep

@@ -122,4 +122,10 @@ proto::TrialResult& add_exchange(proto::Results& results, const std::string& arm
   return result;
 }
 
+std::size_t occurrences(const std::string& text, const std::string& part) {
+  std::size_t count = 0;
+  for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
 }  // namespace lockstep::test

@@ -35,4 +35,7 @@ proto::Results make_exchange(const std::vector<std::string>& arms, const std::ve
 proto::TrialResult& add_exchange(proto::Results& results, const std::string& arm, std::uint32_t workers,
                                  std::uint64_t size, const std::vector<double>& steps_ms);
 
+/// How often `part` occurs in `text`.
+std::size_t occurrences(const std::string& text, const std::string& part);
+
 }  // namespace lockstep::test

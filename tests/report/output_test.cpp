@@ -10,6 +10,7 @@
 #include "common/base/units.h"
 #include "experiments/report/charts/axis.h"
 #include "experiments/report/charts/chart.h"
+#include "experiments/report/page/page.h"
 #include "experiments/report/results_store.h"
 #include "experiments/report/table.h"
 #include "experiments/report/typesetting.h"
@@ -42,12 +43,6 @@ proto::Results read_text(const std::string& text) {
   const ScratchFolder folder;
   std::ofstream(folder / "edited.json") << text;
   return read_results(folder / "edited.json");
-}
-
-std::size_t occurrences(const std::string& text, const std::string& part) {
-  std::size_t count = 0;
-  for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-  return count;
 }
 
 }  // namespace
@@ -122,7 +117,10 @@ TEST_CASE("any number edited by hand gives a refusal or a sound report") {
       json document = original;
       document[json::json_pointer(pointer)] = value;
       try {
-        const Summary summary = summarize(read_text(document.dump()));
+        const proto::Results read = read_text(document.dump());
+        const Summary summary = summarize(read);
+        const std::string text = page::format_page(read, summary);  // whose settings are as they were stored
+        CHECK_THAT(text.substr(0, text.find("Settings and")), !ContainsSubstring("nan") && !ContainsSubstring("inf"));
         CHECK_THAT(draw_chart(summary), !ContainsSubstring("nan") && !ContainsSubstring("inf"));
         CHECK_FALSE(format_report(summary).empty());
         ++reports;
@@ -155,6 +153,7 @@ TEST_CASE("every file can be derived after any number of trials") {
     results.mutable_trials()->RemoveLast();
     const std::string chart = stored(results, "chart.svg");
     CHECK(occurrences(chart, "images/s</title>") + occurrences(chart, ">skipped<") == 2);
+    CHECK(stored(results, "report.html").ends_with("</html>\n"));
   }
   const proto::Results unstarted = make_results({"ps"}, {2}, 1);
   CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(33, ','));

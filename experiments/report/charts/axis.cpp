@@ -60,7 +60,13 @@ double Scale::at(double value) const {
                    logarithmic_ ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low));
 }
 
-std::string format_tick(double value) { return fmt::format("{}{:g}", value < 0 ? "−" : "", std::abs(value)); }
+std::string format_tick(double value) {
+  const double size = std::abs(value);
+  const auto [unit, letter] = size >= 1e6   ? std::pair(1e6, "M")
+                              : size >= 1e4 ? std::pair(1e3, "k")
+                                            : std::pair(1.0, "");
+  return fmt::format("{}{:g}{}", value < 0 ? "−" : "", size / unit, letter);
+}
 
 void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, std::string_view title,
                std::string (*label_of)(double)) {
@@ -84,9 +90,12 @@ void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, s
               {.size = 13, .anchor = Anchor::kMiddle, .upwards = true});
 }
 
-void draw_shade(Canvas& canvas, const Box& part, std::string_view label) {
+void shade_oversubscribed(Canvas& canvas, const Box& part) {
+  const Font font{.size = 11.5, .colour = kShadeInk, .anchor = Anchor::kMiddle};
   canvas.box({part.left, part.top - 19, part.right, part.bottom}, {.fill = kShade});
-  canvas.text({part.centre().x, part.top - 10}, label, {.size = 11.5, .colour = kShadeInk, .anchor = Anchor::kMiddle});
+  for (const std::string_view label : {"oversubscribed", "oversub.", "!"}) {
+    if (font.width_of(label) <= part.width()) return canvas.text({part.centre().x, part.top - 10}, label, font);
+  }
 }
 
 Interval with_intervals(Interval range, const std::vector<Estimate>& estimates, Interval limit) {

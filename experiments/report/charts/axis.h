@@ -41,14 +41,15 @@ enum class Side { kLeft, kRight };
 /// The room that an axis needs beside its plot.
 inline constexpr double kAxisWidth = 66;
 
+/// "−2.5", "5000", "20k", "1.5M".
 std::string format_tick(double value);
 
 /// Grid lines across `plot`, and beside it the axis with its labels and a title.
 void draw_axis(Canvas& canvas, const Box& plot, const Scale& scale, Side side, std::string_view title,
                std::string (*label_of)(double) = format_tick);
 
-/// Tints a part of a plot, under all else, and names it just above.
-void draw_shade(Canvas& canvas, const Box& part, std::string_view label);
+/// Tints a part of a plot, under all else, and says why just above it, in as many letters as fit.
+void shade_oversubscribed(Canvas& canvas, const Box& part);
 
 /// `range` grown to hold the estimates' intervals, but not beyond `limit`: those of two repeats would flatten all else.
 Interval with_intervals(Interval range, const std::vector<Estimate>& estimates, Interval limit);

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "common/base/text.h"
+#include "experiments/report/charts/arm_names.h"
 #include "experiments/report/charts/exchange_plot.h"
 #include "experiments/report/charts/learning_plot.h"
 #include "experiments/report/charts/scaling_plot.h"
@@ -15,17 +16,23 @@ namespace lockstep {
 namespace {
 
 constexpr double kMargin = 24;
+constexpr double kFigureMargin = 12;
+constexpr double kWideRoom = 860;
+constexpr double kNarrowRoom = 400;
 
 std::string explain_marks(const Summary& summary, const ScalingPlot& plot) {
   std::string text = "Bars: the images a second of all workers together.";
-  if (plot.has_costs()) {
-    text +=
-        " Lines: communication cost, the time of a step less that of a run with no exchange at the same worker "
-        "count; noise can take it below zero.";
+  const Line& line = plot.line();
+  if (plot.has_lines()) {
+    text += fmt::format(" Lines: {}.", line.meaning);
+  } else if (!line.need.empty()) {
+    text += fmt::format(" There are no lines, because {} needs {}; --line chooses another measure.", line.column,
+                        line.need);
   }
-  if (summary.reproduction) text += " A cost above the axis is given as a number.";
+  if (plot.shows_published_costs()) text += " A cost above the axis is given as a number.";
   if (plot.has_intervals()) text += " Whiskers: 95% intervals over the repeats, with an arrow if they leave the axis.";
-  if (plot.has_intervals() && plot.is_crowded()) text += " Those of the lines are in results.csv.";
+  if (plot.has_intervals() && plot.is_crowded() && &line == &default_line())
+    text += " Those of the lines are in results.csv.";
   if (summary.one_worker_images_per_s) text += " Ideal scaling: N times the throughput of one worker with no exchange.";
   return text;
 }
@@ -37,14 +44,18 @@ std::string explain_marks(const Summary& summary, const ExchangePlot& plot) {
   if (plot.has_whiskers()) text += " Whiskers: 95% intervals over the repeats, with an arrow if they leave the axis.";
   std::set<std::string> faults;
   for (const Summary::Problem& problem : summary.problems) {
-    faults.insert(fmt::format("{} {}", problem.arm, name_of(problem.status)));
+    faults.insert(fmt::format("{} {}", short_name(summary, problem.arm), name_of(problem.status)));
   }
   if (!faults.empty()) text += " A red × marks a missing result: " + join({faults.begin(), faults.end()}, "; ") + ".";
   return text;
 }
 
 std::string explain_marks(const Summary& summary, const LearningPlot& /*plot*/) {
-  return summary.recipe + " " + kLearningMethod + " The training loss is the mean over the epoch's steps.";
+  std::string text = summary.recipe + " " + kLearningMethod + " The training loss is the mean over the epoch's steps.";
+  for (const std::string& arm : summary.arms) {
+    if (short_name(summary, arm) != arm) text += " " + explained_name(summary, arm) + ".";
+  }
+  return text;
 }
 
 /// A chart travels without its table, so it carries the warnings too.
@@ -69,12 +80,11 @@ std::string list_warnings(const Summary& summary) {
   return parts.empty() ? "" : "Warnings: " + join(parts, "; ") + ".";
 }
 
-template <class Plot>
-std::string draw_page(const Summary& summary) {
+template <class Plot, class... Choices>
+std::string draw_sheet(const Summary& summary, const Statement& verdict, const Choices&... choices) {
   svg::Canvas canvas;
-  const Plot plot(canvas, summary);
+  const Plot plot(canvas, summary, kWideRoom, choices...);
   const double width = plot.width();
-  const Statement verdict = summary.has_epochs() ? state_learning(summary) : state_verdict(summary);
 
   double y = canvas.paragraph({kMargin, kMargin - 4}, width, verdict.finding, {.size = 19, .bold = true});
   y = canvas.paragraph({kMargin, y}, width, verdict.evidence, {.size = 14, .colour = svg::kMutedInk});
@@ -86,11 +96,35 @@ std::string draw_page(const Summary& summary) {
   return canvas.finish(width + 2 * kMargin, y + kMargin - 4, verdict.sentence(), summary.conditions);
 }
 
+template <class Plot, class... Choices>
+Figure draw_figure(const Summary& summary, const std::string& name, const Choices&... choices) {
+  Figure figure;
+  for (const auto& [drawing, room] : {std::pair(&figure.wide, kWideRoom), std::pair(&figure.narrow, kNarrowRoom)}) {
+    svg::Canvas canvas(fmt::format("{}{}", name, room));
+    const Plot plot(canvas, summary, room, choices...);
+    const double legend_end = svg::draw_legend(canvas, {kFigureMargin, kFigureMargin}, room, plot.legend());
+    const double height = plot.draw({kFigureMargin, legend_end + 28}) + kFigureMargin;
+    drawing->width = plot.width() + 2 * kFigureMargin;
+    drawing->svg = canvas.finish_inline(drawing->width, height, "A chart of the " + name);
+    figure.caption = explain_marks(summary, plot);
+  }
+  return figure;
+}
+
 }  // namespace
 
-std::string draw_chart(const Summary& summary) {
-  if (summary.has_epochs()) return draw_page<LearningPlot>(summary);
-  return summary.is_exchange() ? draw_page<ExchangePlot>(summary) : draw_page<ScalingPlot>(summary);
+std::string draw_chart(const Summary& summary, const Line& line) {
+  if (summary.has_epochs()) return draw_sheet<LearningPlot>(summary, state_learning(summary));
+  const Statement verdict = state_verdict_briefly(summary);
+  return summary.is_exchange() ? draw_sheet<ExchangePlot>(summary, verdict)
+                               : draw_sheet<ScalingPlot>(summary, verdict, line);
 }
+
+Figure draw_speed_figure(const Summary& summary, const Line& line) {
+  return summary.is_exchange() ? draw_figure<ExchangePlot>(summary, "exchange")
+                               : draw_figure<ScalingPlot>(summary, "throughput", line);
+}
+
+Figure draw_learning_figure(const Summary& summary) { return draw_figure<LearningPlot>(summary, "learning"); }
 
 }  // namespace lockstep

@@ -2,11 +2,27 @@
 
 #include <string>
 
+#include "experiments/report/charts/line.h"
 #include "experiments/report/summary.h"
 
 namespace lockstep {
 
 /// chart.svg: the verdict, the plot with its legend, and a caption that says what ran where.
-std::string draw_chart(const Summary& summary);
+std::string draw_chart(const Summary& summary, const Line& line = default_line());
+
+/// A plot with its legend, for a page that sets the title and the caption itself.
+struct Figure {
+  struct Drawing {
+    std::string svg;  // an element
+    double width = 0;
+  };
+  Drawing wide;
+  Drawing narrow;  // for a phone
+  std::string caption;
+};
+
+Figure draw_speed_figure(const Summary& summary, const Line& line);
+/// Some row must have epochs.
+Figure draw_learning_figure(const Summary& summary);
 
 }  // namespace lockstep

@@ -8,6 +8,7 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/charts/arm_names.h"
 #include "experiments/report/wording.h"
 
 namespace lockstep {
@@ -18,7 +19,6 @@ using svg::Box;
 using svg::Point;
 
 constexpr std::size_t kMostColumns = 4;
-constexpr double kLeastWidth = 860;
 constexpr double kLeastPanelWidth = 290;
 constexpr double kAxisWidth = 76;  // its labels have units
 constexpr double kPanelHeight = 250;
@@ -45,22 +45,26 @@ void draw_tick(svg::Canvas& canvas, const Box& panel, double x, std::string_view
 }
 
 /// A rule through the whole panel, which cannot be taken for a value.
-void mark_if_bad(svg::Canvas& canvas, const Box& panel, double x, const Summary::Row& row) {
-  if (row.status < Summary::Status::kFailed) return;
+void mark_missing(svg::Canvas& canvas, const Box& panel, double x, bool crossed) {
   canvas.line({{x, panel.top + 16}, {x, panel.bottom}}, {.stroke = svg::kAlarmInk, .width = 0.8, .dashes = "2 3"});
+  if (!crossed) return;
   canvas.text({x, panel.top + 8}, "×", {.size = 16, .colour = svg::kAlarmInk, .anchor = Anchor::kMiddle, .bold = true});
 }
 
+bool went_badly(const Summary::Row& row) { return row.status >= Summary::Status::kFailed; }
+
 }  // namespace
 
-ExchangePlot::ExchangePlot(svg::Canvas& canvas, const Summary& summary) : canvas_(canvas), summary_(summary) {
+ExchangePlot::ExchangePlot(svg::Canvas& canvas, const Summary& summary, double room)
+    : canvas_(canvas), summary_(summary) {
   for (std::size_t arm = 0; arm < summary.arms.size(); ++arm) series_.emplace_back(canvas, arm);
+  const bool narrow = room < 2 * (kLeastPanelWidth + kAxisWidth);
   const std::size_t counts = summary.workers.size();
   const std::size_t bands = (counts + kMostColumns - 1) / kMostColumns;
-  columns_ = is_sweep() ? (counts + bands - 1) / bands : 2;
+  columns_ = narrow ? 1 : is_sweep() ? (counts + bands - 1) / bands : 2;
   const double needed =
       is_sweep() ? kLeastPanelWidth : kNarrowestBar * static_cast<double>(counts * (series_.size() + 2));
-  panel_width_ = std::max(kLeastWidth / static_cast<double>(columns_) - kAxisWidth, needed);
+  panel_width_ = std::max(room / static_cast<double>(columns_) - kAxisWidth, needed);
 }
 
 double ExchangePlot::width() const { return panel_at({}, columns_ - 1).right; }
@@ -75,19 +79,24 @@ std::vector<svg::LegendEntry> ExchangePlot::legend() const {
   std::vector<svg::LegendEntry> entries;
   entries.reserve(series_.size());
   for (std::size_t arm = 0; arm < series_.size(); ++arm) {
-    entries.push_back({summary_.arms[arm], is_sweep() ? 36.0 : 18.0, [this, arm](const Box& key) {
-                         if (!is_sweep()) return series_[arm].bar(key);
-                         series_[arm].line({{key.left, key.centre().y}, {key.right, key.centre().y}});
-                         series_[arm].marker(key.centre());
-                       }});
+    const bool predicted = summary_.is_all_predicted(summary_.arms[arm]);
+    entries.push_back(
+        {explained_name(summary_, summary_.arms[arm]), is_sweep() ? 36.0 : 18.0, [=, this](const Box& key) {
+           const svg::Series& series = series_[arm];
+           if (is_sweep()) series.line({{key.left, key.centre().y}, {key.right, key.centre().y}});
+           if (!is_sweep()) predicted ? series.hollow_bar(key) : series.bar(key);
+           if (is_sweep() || predicted) series.marker(key.centre(), predicted);
+         }});
   }
+  if (summary_.has_predictions()) entries.push_back(svg::key_to_predictions(canvas_));
   return entries;
 }
 
 double ExchangePlot::draw(Point corner) const {
   if (!is_sweep()) {
     for (std::size_t column = 0; const Quantity quantity : {Quantity::kTime, Quantity::kBandwidth}) {
-      const Box panel = panel_at(corner, column++);
+      if (column == columns_) corner.y += kPanelHeight + kPanelGap + kTitleHeight;
+      const Box panel = panel_at(corner, column++ % columns_);
       draw_panel(panel, lay_out_workers(panel), quantity, true);
       canvas_.text({panel.centre().x, panel.bottom + 35}, "Workers, each with " + format_bytes(summary_.sizes.front()),
                    kAxisFont);
@@ -143,7 +152,7 @@ svg::Scale ExchangePlot::scale_of(Quantity quantity, const Box& panel) const {
 }
 
 std::vector<ExchangePlot::Stop> ExchangePlot::lay_out_sizes(const Box& panel, std::uint32_t workers) const {
-  if (summary_.has_warning("oversubscribed", workers)) svg::draw_shade(canvas_, panel, "oversubscribed");
+  if (summary_.has_warning("oversubscribed", workers)) svg::shade_oversubscribed(canvas_, panel);
   const auto power_of = [](std::uint64_t size) { return std::log2(static_cast<double>(size)); };
   const bool has_zero = summary_.sizes.front() == 0;  // a logarithmic axis has none, so it stands apart
   const int first = static_cast<int>(power_of(summary_.sizes[has_zero ? 1 : 0]));
@@ -176,7 +185,7 @@ std::vector<ExchangePlot::Stop> ExchangePlot::lay_out_workers(const Box& panel) 
   const auto shaded = [&](const Stop& stop) { return summary_.has_warning("oversubscribed", stop.workers); };
   for (auto from = std::ranges::find_if(stops, shaded); from != stops.end();) {
     const auto to = std::find_if_not(from, stops.end(), shaded);
-    svg::draw_shade(canvas_, {from->x - slot / 2, panel.top, (to - 1)->x + slot / 2, panel.bottom}, "oversubscribed");
+    svg::shade_oversubscribed(canvas_, {from->x - slot / 2, panel.top, (to - 1)->x + slot / 2, panel.bottom});
     from = std::find_if(to, stops.end(), shaded);
   }
   return stops;
@@ -195,6 +204,21 @@ void ExchangePlot::draw_panel(const Box& panel, const std::vector<Stop>& stops, 
       draw_bars(panel, stops, quantity, arm);
     }
   }
+  if (is_sweep()) mark_missing_sizes(panel, stops);
+}
+
+void ExchangePlot::mark_missing_sizes(const Box& panel, const std::vector<Stop>& stops) const {
+  double last_cross = -kMarkerGap;
+  for (const Stop& stop : stops) {
+    if (std::ranges::none_of(summary_.rows, [&](const Summary::Row& row) {
+          return went_badly(row) && row.workers == stop.workers && row.size == stop.size;
+        })) {
+      continue;
+    }
+    const bool crossed = stop.x - last_cross >= kMarkerGap;
+    mark_missing(canvas_, panel, stop.x, crossed);
+    if (crossed) last_cross = stop.x;
+  }
 }
 
 void ExchangePlot::draw_bars(const Box& panel, const std::vector<Stop>& stops, Quantity quantity,
@@ -202,14 +226,23 @@ void ExchangePlot::draw_bars(const Box& panel, const std::vector<Stop>& stops, Q
   const svg::Scale scale = scale_of(quantity, panel);
   const double width = std::min(panel.width() / static_cast<double>(stops.size() * (series_.size() + 2)), kWidestBar);
   for (const Stop& stop : stops) {
-    const Summary::Row& row = *summary_.find(summary_.arms[arm], stop.workers, stop.size);
+    const Summary::Row* found = summary_.find(summary_.arms[arm], stop.workers, stop.size);
+    if (found == nullptr) continue;
+    const Summary::Row& row = *found;
     const double x = stop.x + width * (static_cast<double>(arm) - static_cast<double>(series_.size() - 1) / 2);
-    mark_if_bad(canvas_, panel, x, row);
+    if (went_badly(row)) mark_missing(canvas_, panel, x, true);
     const std::optional<Estimate> value = value_of(row, quantity);
     if (!value) continue;
-    series_[arm].bar({x - width / 2 + 1, scale.at(value->value), x + width / 2 - 1, panel.bottom},
-                     fmt::format("{} at {}: {} {}", row.arm, counted(row.workers, "worker"),
-                                 format_figure(value->value), quantity == Quantity::kTime ? "ms" : "GB/s"));
+    const Box bar{x - width / 2 + 1, scale.at(value->value), x + width / 2 - 1, panel.bottom};
+    const std::string tooltip =
+        fmt::format("{} at {}: {} {}", short_name(summary_, row.arm), counted(row.workers, "worker"),
+                    format_figure(value->value), quantity == Quantity::kTime ? "ms" : "GB/s");
+    if (row.predicted()) {
+      series_[arm].hollow_bar(bar, tooltip + ", predicted");
+      if (bar.height() > 18) series_[arm].marker({x, bar.bottom - 10}, true);
+    } else {
+      series_[arm].bar(bar, tooltip);
+    }
     if (value->interval) svg::draw_interval(canvas_, x, *value->interval, scale, 6, {.stroke = svg::kInk});
   }
 }
@@ -220,15 +253,16 @@ void ExchangePlot::draw_line(const Box& panel, const std::vector<Stop>& stops, Q
   const svg::Series& series = series_[arm];
   const bool whiskers = has_whiskers();
   std::vector<std::vector<Point>> runs(1);  // the line breaks, rather than claim a value
+  std::set<double> predicted;               // where on the horizontal axis
   for (const Stop& stop : stops) {
-    const Summary::Row& row = *summary_.find(summary_.arms[arm], stop.workers, stop.size);
-    const std::optional<Estimate> value = value_of(row, quantity);
+    const Summary::Row* row = summary_.find(summary_.arms[arm], stop.workers, stop.size);
+    const std::optional<Estimate> value = row == nullptr ? std::nullopt : value_of(*row, quantity);
     if (value) runs.back().push_back({stop.x, scale.at(value->value)});
+    if (value && row->predicted()) predicted.insert(stop.x);
     if (!value || stop.size == 0) runs.emplace_back();
     if (value && value->interval && whiskers) {
       svg::draw_interval(canvas_, stop.x, *value->interval, scale, 5, {.stroke = series.colour(), .width = 0.8});
     }
-    mark_if_bad(canvas_, panel, stop.x, row);
   }
   // Where markers would hide the lines, the arms take turns to have one.
   const double room = kMarkerGap * (series_.size() > kMostSweepsWithWhiskers ? 3 : 1);
@@ -236,7 +270,7 @@ void ExchangePlot::draw_line(const Box& panel, const std::vector<Stop>& stops, Q
   for (const std::vector<Point>& run : runs) {
     series.line(run);
     for (std::size_t i = 0; i < run.size(); ++i) {
-      if (run.size() < stride || (i + arm) % stride == 0) series.marker(run[i]);
+      if (run.size() < stride || (i + arm) % stride == 0) series.marker(run[i], predicted.contains(run[i].x));
     }
   }
 }

@@ -14,9 +14,9 @@ namespace lockstep {
 /// all on the same scales. One size makes bars, grouped by worker count.
 class ExchangePlot {
  public:
-  ExchangePlot(svg::Canvas& canvas, const Summary& summary);
+  ExchangePlot(svg::Canvas& canvas, const Summary& summary, double room);
 
-  [[nodiscard]] double width() const;  // with its axes
+  [[nodiscard]] double width() const;  // with its axes; beyond the `room` if it must be
   [[nodiscard]] bool has_whiskers() const;
   [[nodiscard]] std::vector<svg::LegendEntry> legend() const;
 
@@ -44,6 +44,7 @@ class ExchangePlot {
   [[nodiscard]] std::vector<Stop> lay_out_workers(const svg::Box& panel) const;
 
   void draw_panel(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, bool titled) const;
+  void mark_missing_sizes(const svg::Box& panel, const std::vector<Stop>& stops) const;
   void draw_line(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, std::size_t arm) const;
   void draw_bars(const svg::Box& panel, const std::vector<Stop>& stops, Quantity quantity, std::size_t arm) const;
 

@@ -7,11 +7,11 @@
 #include <fmt/core.h>
 
 #include "common/base/text.h"
+#include "experiments/report/charts/arm_names.h"
 
 namespace lockstep {
 namespace {
 
-constexpr double kCurvesWidth = 380;
 constexpr double kCurvesHeight = 190;
 constexpr double kCurvesGap = 40;
 constexpr double kRightInset = 14;
@@ -21,11 +21,12 @@ constexpr svg::Paint kTargetPaint{.stroke = svg::kInk, .dashes = "1 3"};
 
 }  // namespace
 
-LearningPlot::LearningPlot(svg::Canvas& canvas, const Summary& summary) : canvas_(canvas), summary_(summary) {
+LearningPlot::LearningPlot(svg::Canvas& canvas, const Summary& summary, double room)
+    : canvas_(canvas), summary_(summary), curves_width_((room - kRightInset) / 2 - svg::kAxisWidth) {
   for (std::size_t row = 0; row < summary.rows.size(); ++row) series_.emplace_back(canvas, row);
 }
 
-double LearningPlot::width() { return 2 * (svg::kAxisWidth + kCurvesWidth) + kRightInset; }
+double LearningPlot::width() const { return 2 * (svg::kAxisWidth + curves_width_) + kRightInset; }
 
 std::vector<svg::LegendEntry> LearningPlot::legend() const {
   constexpr double kKeyWidth = 36;
@@ -38,12 +39,12 @@ std::vector<svg::LegendEntry> LearningPlot::legend() const {
     const std::string setting = !row.figures         ? std::string(name_of(row.status))
                                 : row.epochs.empty() ? "no whole epoch"
                                                      : fmt::format("rate {:.4g}", row.learning_rate);
-    entries.push_back(
-        {fmt::format("{}, {}, global batch {}, {}", row.arm, counted(row.workers, "worker"), row.global_batch, setting),
-         kKeyWidth, [=, this](const svg::Box& key) {
-           series_[index].line(across(key));
-           series_[index].marker(key.centre());
-         }});
+    entries.push_back({fmt::format("{}, {}, global batch {}, {}", short_name(summary_, row.arm),
+                                   counted(row.workers, "worker"), row.global_batch, setting),
+                       kKeyWidth, [=, this](const svg::Box& key) {
+                         series_[index].line(across(key));
+                         series_[index].marker(key.centre());
+                       }});
   }
   if (summary_.target_accuracy) {
     entries.push_back({fmt::format("target, {:g}%", 100 * *summary_.target_accuracy), kKeyWidth,
@@ -54,8 +55,8 @@ std::vector<svg::LegendEntry> LearningPlot::legend() const {
 
 double LearningPlot::draw(svg::Point corner) const {
   const auto panel_at = [&](Along along) {
-    const double left = corner.x + svg::kAxisWidth + (along == Along::kEpochs ? 0 : kCurvesWidth + svg::kAxisWidth);
-    return svg::Box{left, corner.y, left + kCurvesWidth, corner.y + kCurvesHeight};
+    const double left = corner.x + svg::kAxisWidth + (along == Along::kEpochs ? 0 : curves_width_ + svg::kAxisWidth);
+    return svg::Box{left, corner.y, left + curves_width_, corner.y + kCurvesHeight};
   };
   for (const Quantity quantity : {Quantity::kAccuracy, Quantity::kValidationLoss, Quantity::kTrainingLoss}) {
     if (!range_of(quantity)) continue;

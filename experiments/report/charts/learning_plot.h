@@ -13,9 +13,9 @@ namespace lockstep {
 /// have epochs.
 class LearningPlot {
  public:
-  LearningPlot(svg::Canvas& canvas, const Summary& summary);
+  LearningPlot(svg::Canvas& canvas, const Summary& summary, double room);
 
-  [[nodiscard]] static double width();  // with its axes
+  [[nodiscard]] double width() const;  // with its axes
   [[nodiscard]] std::vector<svg::LegendEntry> legend() const;
 
   /// Returns where it ends.
@@ -36,6 +36,7 @@ class LearningPlot {
 
   svg::Canvas& canvas_;
   const Summary& summary_;
+  double curves_width_;
   std::vector<svg::Series> series_;  // one for each row
 };
 

@@ -1,11 +1,13 @@
 #include "experiments/report/charts/scaling_plot.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "common/base/text.h"
+#include "experiments/report/charts/arm_names.h"
 #include "experiments/report/wording.h"
 
 namespace lockstep {
@@ -17,8 +19,8 @@ using svg::Point;
 using svg::range_of;
 using svg::with_intervals;
 
-constexpr double kLeastPlotWidth = 700;
-constexpr double kLeastGroupWidth = 44;
+constexpr double kLeastGroupWidth = 36;
+constexpr double kLeastGroupWidthForNumbers = 50;  // which stand for the costs above the axis
 constexpr double kLeastBarWidth = 12;
 constexpr double kMostBarWidth = 64;
 constexpr double kBarsShareOfGroup = 0.78;
@@ -41,15 +43,17 @@ void mark_published(svg::Canvas& canvas, Point at) {
 
 }  // namespace
 
-ScalingPlot::ScalingPlot(svg::Canvas& canvas, const Summary& summary) : canvas_(canvas), summary_(summary) {
+ScalingPlot::ScalingPlot(svg::Canvas& canvas, const Summary& summary, double room, const Line& line)
+    : canvas_(canvas), summary_(summary), line_(line) {
   for (std::size_t arm = 0; arm < summary.arms.size(); ++arm) series_.emplace_back(canvas, arm);
   for (const Summary::Row& row : summary.rows) {
     if (!row.requested || !row.figures) continue;
     throughputs_.push_back(row.figures->images_per_s);
-    if (row.figures->comm_cost_ms) costs_.push_back(*row.figures->comm_cost_ms);
+    if (const auto value = line.value_of(*row.figures)) line_values_.push_back(*value);
   }
   const auto arms = static_cast<double>(std::max<std::size_t>(series_.size(), 1));
-  group_width_ = std::max({kLeastPlotWidth / static_cast<double>(summary.workers.size()), kLeastGroupWidth,
+  group_width_ = std::max({(room - 2 * svg::kAxisWidth) / static_cast<double>(summary.workers.size()),
+                           shows_published_costs() ? kLeastGroupWidthForNumbers : kLeastGroupWidth,
                            arms * kLeastBarWidth / kBarsShareOfGroup});
   bar_width_ = std::min(kMostBarWidth, group_width_ * kBarsShareOfGroup / arms);
 }
@@ -58,27 +62,25 @@ double ScalingPlot::width() const {
   return group_width_ * static_cast<double>(summary_.workers.size()) + 2 * svg::kAxisWidth;
 }
 
+bool ScalingPlot::shows_published_costs() const {
+  return has_lines() && &line_ == &default_line() && summary_.reproduction &&
+         std::ranges::any_of(summary_.reproduction->published,
+                             [](const Summary::Published& bar) { return bar.comm_cost_ms > 0; });
+}
+
 bool ScalingPlot::has_intervals() const {
   return std::ranges::any_of(throughputs_, [](const Estimate& estimate) { return estimate.interval.has_value(); });
 }
 
 bool ScalingPlot::is_crowded() const {
-  return has_costs() && series_.size() > kMostLinesWithIntervals && bar_width_ < 1.5 * kLeastBarWidth;
+  return has_lines() && series_.size() > kMostLinesWithIntervals && bar_width_ < 1.5 * kLeastBarWidth;
 }
 
 std::vector<svg::LegendEntry> ScalingPlot::legend() const {
   std::vector<svg::LegendEntry> entries;
-  entries.reserve(series_.size() + 1);
-  for (std::size_t arm = 0; arm < series_.size(); ++arm) {
-    const auto& reproduction = summary_.reproduction;
-    const std::string label = reproduction ? summary_.origin + ": " + reproduction->labels[arm] : summary_.arms[arm];
-    entries.push_back({label, has_costs() ? 56.0 : 18.0, [this, arm](const Box& key) {
-                         series_[arm].bar({key.left, key.top, key.left + 18, key.bottom});
-                         if (!has_costs()) return;
-                         series_[arm].line({{key.left + 24, key.centre().y}, {key.right, key.centre().y}});
-                         series_[arm].marker({key.right - 16, key.centre().y});
-                       }});
-  }
+  entries.reserve(series_.size());
+  for (std::size_t arm = 0; arm < series_.size(); ++arm) entries.push_back(key_to_arm(arm));
+  if (summary_.has_predictions()) entries.push_back(svg::key_to_predictions(canvas_));
   if (summary_.one_worker_images_per_s) {
     entries.push_back({"ideal scaling", 29, [this](const Box& key) {
                          canvas_.line({{key.left, key.centre().y}, {key.right, key.centre().y}}, kIdealPaint);
@@ -88,13 +90,30 @@ std::vector<svg::LegendEntry> ScalingPlot::legend() const {
   return entries;
 }
 
+svg::LegendEntry ScalingPlot::key_to_arm(std::size_t arm) const {
+  const std::string& name = summary_.arms[arm];
+  const auto& reproduction = summary_.reproduction;
+  const bool hollow = summary_.is_all_predicted(name);
+  const bool marked = has_lines() || summary_.has_predictions();
+  return {reproduction ? summary_.origin + ": " + reproduction->labels[arm] : explained_name(summary_, name),
+          marked ? 56.0 : 18.0, [=, this](const Box& key) {
+            const svg::Series& series = series_[arm];
+            const Box bar{key.left, key.top, key.left + 18, key.bottom};
+            hollow ? series.hollow_bar(bar) : series.bar(bar);
+            if (has_lines()) series.line({{key.left + 24, key.centre().y}, {key.right, key.centre().y}});
+            if (marked) series.marker({key.right - 16, key.centre().y}, hollow);
+          }};
+}
+
 void ScalingPlot::add_published_keys(std::vector<svg::LegendEntry>& entries) const {
   std::vector<std::string> systems;
   for (const Summary::Published& bar : summary_.reproduction->published) {
     if (systems.empty() || systems.back() != bar.system) systems.push_back(bar.system);
   }
-  entries.push_back(
-      {"published: " + format_list(systems), 56, [this](const Box& key) { mark_published(canvas_, key.centre()); }});
+  if (!systems.empty()) {
+    entries.push_back(
+        {"published: " + format_list(systems), 56, [this](const Box& key) { mark_published(canvas_, key.centre()); }});
+  }
   if (!summary_.reproduction->one_server_limit) return;
   entries.push_back({"what one server's link can carry", 56, [this](const Box& key) {
                        canvas_.line({{key.left, key.centre().y}, {key.right, key.centre().y}}, kLimitPaint);
@@ -112,10 +131,10 @@ void ScalingPlot::draw_published(const Box& plot, const svg::Scale& scale, doubl
 
 double ScalingPlot::draw(Point corner) const {
   const Box plot{corner.x + svg::kAxisWidth, corner.y, corner.x + width() - svg::kAxisWidth,
-                 corner.y + kBarsHeight + (has_costs() ? kBandGap + kLinesHeight : 60)};
+                 corner.y + kBarsHeight + (has_lines() ? kBandGap + kLinesHeight : 60)};
   shade_oversubscribed(plot);
-  if (has_costs()) draw_costs({plot.left, plot.top, plot.right, plot.top + kLinesHeight});
-  draw_throughputs({plot.left, has_costs() ? plot.bottom - kBarsHeight : plot.top, plot.right, plot.bottom});
+  if (has_lines()) draw_lines({plot.left, plot.top, plot.right, plot.top + kLinesHeight});
+  draw_throughputs({plot.left, has_lines() ? plot.bottom - kBarsHeight : plot.top, plot.right, plot.bottom});
   canvas_.line({{plot.left, plot.bottom}, {plot.right, plot.bottom}}, {.stroke = svg::kInk});
   const svg::Font font{.size = 13, .anchor = Anchor::kMiddle};
   for (std::size_t group = 0; group < summary_.workers.size(); ++group) {
@@ -125,8 +144,8 @@ double ScalingPlot::draw(Point corner) const {
   return plot.bottom + 44;
 }
 
-const Summary::Row& ScalingPlot::row_at(std::size_t group, std::size_t arm) const {
-  return *summary_.find(summary_.arms[arm], summary_.workers[group]);
+const Summary::Row* ScalingPlot::row_at(std::size_t group, std::size_t arm) const {
+  return summary_.find(summary_.arms[arm], summary_.workers[group]);
 }
 
 Box ScalingPlot::group_box(const Box& plot, std::size_t group) const {
@@ -164,7 +183,7 @@ void ScalingPlot::shade_oversubscribed(const Box& plot) const {
     if (!shaded(group)) continue;
     const double left = group_box(plot, group).left;
     while (shaded(group + 1)) ++group;
-    svg::draw_shade(canvas_, {left, plot.top, group_box(plot, group).right, plot.bottom}, "oversubscribed");
+    svg::shade_oversubscribed(canvas_, {left, plot.top, group_box(plot, group).right, plot.bottom});
   }
 }
 
@@ -177,7 +196,8 @@ void ScalingPlot::draw_throughputs(const Box& plot) const {
   });
   for (std::size_t group = 0; group < summary_.workers.size(); ++group) {
     for (std::size_t arm = 0; arm < series_.size(); ++arm) {
-      draw_bar(bar_slot(plot, group, arm), scale, row_at(group, arm), series_[arm], labelled);
+      const Summary::Row* row = row_at(group, arm);
+      if (row != nullptr) draw_bar(bar_slot(plot, group, arm), scale, *row, series_[arm], labelled);
     }
     if (!summary_.one_worker_images_per_s || series_.empty()) continue;
     const double y = scale.at(*summary_.one_worker_images_per_s * summary_.workers[group]);
@@ -207,7 +227,15 @@ void ScalingPlot::draw_bar(Box slot, const svg::Scale& scale, const Summary::Row
   const Estimate& throughput = row.figures->images_per_s;
   const std::string value = format_figure(throughput.value);
   slot.top = scale.at(throughput.value);
-  series.bar(slot, fmt::format("{} at {}: {} images/s", row.arm, counted(row.workers, "worker"), value));
+  const std::string tooltip =
+      fmt::format("{} at {}: {} images/s", short_name(summary_, row.arm), counted(row.workers, "worker"), value);
+  if (row.predicted()) {
+    series.hollow_bar(slot, tooltip + ", predicted");
+    const double y = slot.bottom - (labelled ? 30 : 10);
+    if (y > slot.top + 8) series.marker({x, y}, true);  // with no texture, this tells the arms apart in grey
+  } else {
+    series.bar(slot, tooltip);
+  }
   if (throughput.interval) {
     svg::draw_interval(canvas_, x, *throughput.interval, scale, std::min(slot.width() * 0.6, 10.0),
                        {.stroke = svg::kInk, .width = 1.2});
@@ -220,51 +248,69 @@ void ScalingPlot::draw_bar(Box slot, const svg::Scale& scale, const Summary::Row
 }
 
 /// Beside published costs it stops above those, since an arm that is far slower would flatten them.
-Interval ScalingPlot::cost_range(bool whiskers) const {
-  Interval range = range_of(costs_);
+Interval ScalingPlot::line_range(bool whiskers) const {
+  if (shows_published_costs()) {
+    const auto& most = std::ranges::max(summary_.reproduction->published, {}, &Summary::Published::comm_cost_ms);
+    return {0, 1.25 * most.comm_cost_ms};
+  }
+  Interval range = range_of(line_values_);
   range = {std::min(range.low, 0.0), std::max(range.high, 0.0)};
   if (range.low > -0.01 * range.high) range.low = 0;  // too little to be seen, and not worth a tick
-  if (summary_.reproduction && !summary_.reproduction->published.empty()) {
-    const auto& most = std::ranges::max(summary_.reproduction->published, {}, &Summary::Published::comm_cost_ms);
-    if (most.comm_cost_ms > 0) return {0, 1.25 * most.comm_cost_ms};
-  }
   const double room = (range.high - range.low) / 2;
-  return whiskers ? with_intervals(range, costs_, {range.low < 0 ? range.low - room : 0, range.high + room}) : range;
+  return whiskers ? with_intervals(range, line_values_, {range.low < 0 ? range.low - room : 0, range.high + room})
+                  : range;
 }
 
-void ScalingPlot::draw_costs(const Box& plot) const {
+void ScalingPlot::draw_lines(const Box& plot) const {
   const bool whiskers = !is_crowded();
-  const auto scale = svg::Scale::linear(cost_range(whiskers), plot.bottom, plot.top);
-  svg::draw_axis(canvas_, plot, scale, svg::Side::kRight, "Communication cost (ms)");
+  const auto scale = svg::Scale::linear(line_range(whiskers), plot.bottom, plot.top);
+  svg::draw_axis(canvas_, plot, scale, svg::Side::kRight, line_.title);
   canvas_.line({{plot.left, scale.at(0)}, {plot.right, scale.at(0)}}, {.stroke = svg::kMutedInk});
 
-  std::vector<std::pair<const svg::Series*, Point>> markers;  // drawn last, over all lines
+  std::vector<std::tuple<std::size_t, Point, bool>> markers;  // drawn last, over all lines
   for (std::size_t arm = 0; arm < series_.size(); ++arm) {
     const svg::Series& series = series_[arm];
     std::vector<Point> run;
     for (std::size_t group = 0; group < summary_.workers.size(); ++group) {
-      const auto& figures = row_at(group, arm).figures;
-      if (!figures || !figures->comm_cost_ms) {  // the line breaks, rather than claim a value
+      const Summary::Row* row = row_at(group, arm);
+      const auto value = row != nullptr && row->figures ? line_.value_of(*row->figures) : std::nullopt;
+      if (!value || value->value > scale.ticks().back()) {  // the line breaks, rather than claim a value
         series.line(std::exchange(run, {}));
         continue;
       }
-      const auto& [cost, interval] = *figures->comm_cost_ms;
-      const double x = bar_slot(plot, group, arm).centre().x;
-      if (cost > scale.ticks().back()) {
-        series.line(std::exchange(run, {}));
-        canvas_.text({x, plot.top + 10}, "↑ " + format_figure(cost),
-                     {.size = 12, .colour = series.colour(), .anchor = Anchor::kMiddle, .bold = true});
-        continue;
+      run.push_back({bar_slot(plot, group, arm).centre().x, scale.at(value->value)});
+      markers.emplace_back(arm, run.back(), row->predicted());
+      if (whiskers && value->interval) {
+        svg::draw_interval(canvas_, run.back().x, *value->interval, scale, 7, {.stroke = series.colour()});
       }
-      run.push_back({x, scale.at(cost)});
-      markers.emplace_back(&series, run.back());
-      if (whiskers && interval)
-        svg::draw_interval(canvas_, run.back().x, *interval, scale, 7, {.stroke = series.colour()});
     }
     series.line(run);
   }
-  draw_published(plot, scale, &Summary::Published::comm_cost_ms);
-  for (const auto& [series, point] : markers) series->marker(point);
+  if (shows_published_costs()) draw_published(plot, scale, &Summary::Published::comm_cost_ms);
+  for (const auto& [arm, point, open] : markers) series_[arm].marker(point, open);
+  name_values_above(plot, scale.ticks().back());
+}
+
+/// Each stays within its group, on a line of its own, and has its arm's marker.
+void ScalingPlot::name_values_above(const Box& plot, double highest) const {
+  constexpr double kMarkerWidth = 12;
+  for (std::size_t group = 0; group < summary_.workers.size(); ++group) {
+    const Box within = group_box(plot, group);
+    double y = plot.top + 10;
+    for (std::size_t arm = 0; arm < series_.size(); ++arm) {
+      const Summary::Row* row = row_at(group, arm);
+      const auto value = row != nullptr && row->figures ? line_.value_of(*row->figures) : std::nullopt;
+      if (!value || value->value <= highest) continue;
+      const std::string label = "↑" + svg::format_tick(std::stod(fmt::format("{:.3g}", value->value)));
+      const svg::Font font{.size = 11, .colour = series_[arm].colour()};
+      const double width = kMarkerWidth + font.width_of(label);
+      const double left =
+          std::max(std::min(bar_slot(plot, group, arm).centre().x - width / 2, within.right - width), within.left);
+      series_[arm].marker({left + 5, y}, row->predicted());
+      canvas_.text({left + kMarkerWidth, y}, label, font);
+      y += font.line_height();
+    }
+  }
 }
 
 }  // namespace lockstep

@@ -11,21 +11,22 @@ namespace {
 struct Look {
   std::string_view colour;  // of lines and outlines
   std::string_view tint;    // of bars
-  std::string_view dashes;
-  int corners;  // of the marker; 0 for a circle
-  double turn;  // of its first corner, in turns from the top
-  bool hollow;
+  int corners;              // of the marker; 0 for a circle
+  double turn;              // of its first corner, in turns from the top
+  bool star;
 };
 
 // The hues are Okabe and Ito's for colour-blind readers; the light ones are darkened to hold as thin lines.
-constexpr std::array<Look, 8> kLooks{{{"#0067a3", "#5fa5d1", "", 0, 0, false},
-                                      {"#c55400", "#fbd9bc", "7 3", 4, 0.125, true},
-                                      {"#00805d", "#b5e3d4", "2 2.5", 3, 0, false},
-                                      {"#a8517f", "#efd3e3", "9 3 2 3", 4, 0, true},
-                                      {"#444444", "#a9a9a9", "", 3, 0.5, false},
-                                      {"#a87400", "#f9e7ae", "7 3", 0, 0, true},
-                                      {"#2b8cc4", "#d9eefb", "2 2.5", 4, 0.125, false},
-                                      {"#6f6a00", "#f7f3b5", "9 3 2 3", 3, 0, true}}};
+constexpr std::array<Look, 8> kLooks{{{"#0067a3", "#5fa5d1", 0, 0, false},
+                                      {"#c55400", "#fbd9bc", 4, 0.125, false},
+                                      {"#00805d", "#b5e3d4", 3, 0, false},
+                                      {"#a8517f", "#efd3e3", 5, 0, true},
+                                      {"#444444", "#a9a9a9", 3, 0.5, false},
+                                      {"#a87400", "#f9e7ae", 4, 0.125, true},
+                                      {"#2b8cc4", "#d9eefb", 4, 0, false},
+                                      {"#6f6a00", "#f7f3b5", 3, 0.25, false}}};
+
+constexpr std::array<std::string_view, 5> kDashes{"", "7 3", "2 2.5", "9 3 2 3", "13 4"};
 
 constexpr double kTile = 8;
 constexpr std::array<std::string_view, 8> kTextures{"",
@@ -55,21 +56,35 @@ void Series::bar(const Box& box, std::string_view tooltip) const {
   canvas_->box(box, {.fill = fill_, .stroke = colour()}, tooltip);
 }
 
-void Series::line(const std::vector<Point>& points) const {
-  if (points.size() > 1) canvas_->line(points, {.stroke = colour(), .width = 1.8, .dashes = look_of(index_).dashes});
+void Series::hollow_bar(const Box& box, std::string_view tooltip) const {
+  canvas_->box(box, {.fill = kPaper, .stroke = colour(), .width = 1.5}, tooltip);
 }
 
-void Series::marker(Point at) const {
+void Series::line(const std::vector<Point>& points) const {
+  if (points.size() < 2) return;
+  canvas_->line(points, {.stroke = colour(), .width = 1.8, .dashes = kDashes.at(index_ % kDashes.size())});
+}
+
+void Series::marker(Point at, bool open) const {
   const Look& look = look_of(index_);
-  const Paint paint{.fill = look.hollow ? kPaper : look.colour, .stroke = look.colour, .width = 1.6};
+  const Paint paint{.fill = open ? kPaper : look.colour, .stroke = look.colour, .width = 1.3};
   if (look.corners == 0) return canvas_->circle(at, 3.7, paint);
-  constexpr double kRadius = 4.7;
+  const int count = look.star ? 2 * look.corners : look.corners;
   std::vector<Point> corners;
-  for (int corner = 0; corner < look.corners; ++corner) {
-    const double angle = 2 * std::numbers::pi * (look.turn + static_cast<double>(corner) / look.corners);
-    corners.push_back({at.x + kRadius * std::sin(angle), at.y - kRadius * std::cos(angle)});
+  for (int corner = 0; corner < count; ++corner) {
+    const double angle = 2 * std::numbers::pi * (look.turn + static_cast<double>(corner) / count);
+    const double radius = !look.star ? 4.7 : corner % 2 == 0 ? 5.6 : 2.4;
+    corners.push_back({at.x + radius * std::sin(angle), at.y - radius * std::cos(angle)});
   }
   canvas_->polygon(corners, paint);
+}
+
+LegendEntry key_to_predictions(Canvas& canvas) {
+  return {"predicted (hollow bars, open markers)", 36, [&canvas](const Box& key) {
+            const Paint paint{.fill = kPaper, .stroke = kInk, .width = 1.3};
+            canvas.box({key.left, key.top, key.left + 18, key.bottom}, paint);
+            canvas.circle({key.right - 6, key.centre().y}, 3.7, paint);
+          }};
 }
 
 double draw_legend(Canvas& canvas, Point corner, double width, const std::vector<LegendEntry>& entries) {

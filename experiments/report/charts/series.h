@@ -16,8 +16,10 @@ class Series {
 
   [[nodiscard]] std::string_view colour() const;
   void bar(const Box& box, std::string_view tooltip = {}) const;
+  /// For a prediction, as an open marker is.
+  void hollow_bar(const Box& box, std::string_view tooltip = {}) const;
   void line(const std::vector<Point>& points) const;
-  void marker(Point at) const;
+  void marker(Point at, bool open = false) const;
 
  private:
   Canvas* canvas_;
@@ -30,6 +32,8 @@ struct LegendEntry {
   double key_width = 0;
   std::function<void(const Box&)> draw_key;
 };
+
+LegendEntry key_to_predictions(Canvas& canvas);
 
 /// Entries side by side below `corner`, on as many lines as they need. Returns where they end.
 double draw_legend(Canvas& canvas, Point corner, double width, const std::vector<LegendEntry>& entries);

@@ -10,14 +10,6 @@
 namespace lockstep::svg {
 namespace {
 
-std::string escape(std::string_view text) {
-  std::string escaped;
-  for (const char letter : printable(text)) {
-    escaped += letter == '&' ? "&amp;" : letter == '<' ? "&lt;" : letter == '>' ? "&gt;" : std::string(1, letter);
-  }
-  return escaped;
-}
-
 std::string attributes(const Paint& paint) {
   std::string text = fmt::format(R"(fill="{}")", paint.fill);
   if (paint.stroke != "none") text += fmt::format(R"( stroke="{}" stroke-width="{:g}")", paint.stroke, paint.width);
@@ -34,14 +26,30 @@ std::string through_points(std::string_view element, const std::vector<Point>& p
 /// In units of the font's size, by classes of Helvetica's letters.
 double advance_of(std::string_view character) {
   const auto among = [&](std::string_view letters) { return letters.find(character) != std::string_view::npos; };
+  if (character == "…" || character == "—") return 1;
   if (character.size() > 1) return 0.62 * static_cast<double>(columns_of(character));
   if (among(" ijlftI.,:;'!|/\\[]")) return 0.29;
   if (among("r()-\"")) return 0.35;
-  if (among("mwMW%@")) return 0.95;
-  return among("ABCDEFGHKNOPQRSTUVXYZ&") ? 0.75 : 0.57;
+  if (among("mwMW%@")) return character == "@" ? 1.02 : 0.95;
+  if (among("=+<>~")) return 0.59;
+  return among("ABCDEFGHKNOPQRSTUVXYZ&") ? 0.78 : 0.57;
 }
 
 }  // namespace
+
+std::string escape(std::string_view text) {
+  constexpr std::string_view kSpecial = "&<>\"";
+  constexpr std::array kEntities{"&amp;", "&lt;", "&gt;", "&quot;"};
+  std::string escaped;
+  for (const char letter : printable(text)) {
+    if (const std::size_t special = kSpecial.find(letter); special != std::string_view::npos) {
+      escaped += kEntities.at(special);
+    } else {
+      escaped += letter;
+    }
+  }
+  return escaped;
+}
 
 double Font::width_of(std::string_view text) const {
   double advances = 0;
@@ -91,25 +99,33 @@ double Canvas::paragraph(Point corner, double width, std::string_view text, cons
 }
 
 std::string Canvas::pattern(double side, std::string_view background, std::string_view path, const Paint& paint) {
-  definitions_ += fmt::format(R"(<pattern id="fill{0}" width="{1:g}" height="{1:g}" patternUnits="userSpaceOnUse">)"
+  const std::string id = fmt::format("{}fill{}", name_, ++patterns_);
+  definitions_ += fmt::format(R"(<pattern id="{0}" width="{1:g}" height="{1:g}" patternUnits="userSpaceOnUse">)"
                               R"(<rect width="{1:g}" height="{1:g}" fill="{2}"/><path d="{3}" {4}/></pattern>)"
                               "\n",
-                              ++patterns_, side, background, path, attributes(paint));
-  return fmt::format("url(#fill{})", patterns_);
+                              id, side, background, path, attributes(paint));
+  return fmt::format("url(#{})", id);
 }
 
 std::string Canvas::finish(double width, double height, std::string_view title, std::string_view description) const {
-  return fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
-<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}" role="img"
+  return "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n" +
+         enclose(width, height, R"(xmlns="http://www.w3.org/2000/svg")",
+                 fmt::format("<title>{}</title>\n<desc>{}</desc>\n", escape(title), escape(description)));
+}
+
+std::string Canvas::finish_inline(double width, double height, std::string_view title) const {
+  return enclose(width, height, fmt::format(R"(aria-label="{}")", escape(title)), "");
+}
+
+std::string Canvas::enclose(double width, double height, std::string_view extra, std::string_view head) const {
+  return fmt::format(R"(<svg {2} width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}" role="img"
      font-family="Helvetica, Arial, 'Liberation Sans', sans-serif" stroke-linejoin="round">
-<title>{2}</title>
-<desc>{3}</desc>
-<defs>
+{3}<defs>
 {4}</defs>
 <rect width="100%" height="100%" fill="{5}"/>
 {6}</svg>
 )",
-                     width, height, escape(title), escape(description), definitions_, kPaper, body_);
+                     width, height, extra, head, definitions_, kPaper, body_);
 }
 
 }  // namespace lockstep::svg

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace lockstep::svg {
@@ -50,9 +51,15 @@ struct Font {
   [[nodiscard]] std::vector<std::string> wrap(std::string_view text, double width) const;
 };
 
+/// Printable, and safe in an element or a quoted attribute of SVG or HTML.
+std::string escape(std::string_view text);
+
 /// A drawing, in pixels from its top left corner. Later shapes cover earlier ones. Any text is safe to give it.
 class Canvas {
  public:
+  /// Drawings that share a page need different names.
+  explicit Canvas(std::string name = "") : name_(std::move(name)) {}
+
   /// `tooltip` shows when the pointer rests on the box.
   void box(const Box& box, const Paint& paint, std::string_view tooltip = {});
   void line(const std::vector<Point>& points, const Paint& paint);
@@ -71,8 +78,13 @@ class Canvas {
   /// The file, on white. The title and the description are for screen readers and searches.
   [[nodiscard]] std::string finish(double width, double height, std::string_view title,
                                    std::string_view description) const;
+  /// The same as an element of a page.
+  [[nodiscard]] std::string finish_inline(double width, double height, std::string_view title) const;
 
  private:
+  [[nodiscard]] std::string enclose(double width, double height, std::string_view extra, std::string_view head) const;
+
+  std::string name_;
   std::string definitions_;
   std::string body_;
   int patterns_ = 0;

@@ -1,0 +1,52 @@
+#include "experiments/report/charts/arm_names.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "experiments/report/typesetting.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t kLongestName = 28;
+constexpr std::size_t kLongestBackend = 20;
+constexpr std::ptrdiff_t kLetters = 26;
+
+/// Without its settings, and a plug-in without its folder.
+std::string backend_of(std::string_view arm) {
+  arm = arm.substr(0, arm.find(':'));
+  arm.remove_prefix(arm.rfind('/') + 1);
+  std::string kept;
+  for (const std::string_view character : characters_of(arm)) {
+    if (columns_of(kept) >= kLongestBackend) return kept + "…";
+    kept += character;
+  }
+  return kept;
+}
+
+}  // namespace
+
+std::string short_name(const Summary& summary, const std::string& arm) {
+  if (columns_of(arm) <= kLongestName) return arm;
+  const std::ptrdiff_t place = std::ranges::find(summary.arms, arm) - summary.arms.begin();
+  return fmt::format("{} ({})", backend_of(arm),
+                     place < kLetters ? std::string(1, static_cast<char>('A' + place)) : std::to_string(place + 1));
+}
+
+std::string explained_name(const Summary& summary, const std::string& arm) {
+  const std::string name = short_name(summary, arm);
+  return name == arm ? arm : name + " = " + arm;
+}
+
+Statement state_verdict_briefly(Summary summary) {
+  for (Summary::Row& row : summary.rows) row.arm = short_name(summary, row.arm);
+  for (Summary::Pair& pair : summary.pairs) {
+    pair.arm = short_name(summary, pair.arm);
+    pair.baseline = short_name(summary, pair.baseline);
+  }
+  for (std::string& arm : summary.arms) arm = short_name(summary, arm);
+  return state_verdict(summary);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "experiments/report/summary.h"
+
+namespace lockstep::page {
+
+/// The most workers and servers that a drawing of a topology has room for.
+inline constexpr std::uint32_t kMostSketchedRanks = 24;
+
+/// report.html: the answer, the chart, and why. It needs no other file and no script. `summary` is that of `results`.
+std::string format_page(const proto::Results& results, const Summary& summary);
+
+/// The run's command line for a POSIX shell, less the options that would lead it back to the same folder.
+std::string command_to_repeat(const proto::Results& results);
+
+}  // namespace lockstep::page
