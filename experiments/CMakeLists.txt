@@ -9,9 +9,9 @@ lockstep_add_library(imports FOLDERS imports imports/pytorch
   PUBLIC lockstep_proto lockstep_worker PRIVATE lockstep_report fmt::fmt nlohmann_json::nlohmann_json)
 
 lockstep_add_library(experiments
-  FOLDERS cli director doctor emulation launcher plugins presets rank
+  FOLDERS cli director doctor emulation launcher plugins predict presets rank
   PUBLIC lockstep_allreduce lockstep_imports lockstep_job lockstep_report lockstep_server lockstep_worker spdlog::spdlog
-  PRIVATE CLI11::CLI11 PkgConfig::xxhash tomlplusplus::tomlplusplus)
+  PRIVATE Boost::headers CLI11::CLI11 PkgConfig::xxhash tomlplusplus::tomlplusplus)
 
 # The presets are compiled in, so that the program needs no files beside it.
 file(GLOB presets CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/presets presets/*/*.toml)

@@ -15,6 +15,7 @@ bool run(Options options) {
     options = overlay(options, read_config(options.path("--config"), config_keys(options.command)));
   if (options.has("--verbose")) spdlog::set_level(spdlog::level::debug);
   if (options.has("--quiet")) spdlog::set_level(spdlog::level::warn);
+  if (options.command == "predict") return run_predict(options);
   if (options.command == "reproduce") return run_reproduce(options);
   if (options.command == "profile") return run_profile(options);
   if (options.command == "report") return run_report(options);

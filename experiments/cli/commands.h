@@ -7,6 +7,7 @@ namespace lockstep {
 
 /// `compare`, `exchange` and `train`.
 bool run_experiment(const Options& options);
+bool run_predict(const Options& options);
 bool run_reproduce(const Options& options);
 bool run_profile(const Options& options);
 bool run_report(const Options& options);

@@ -12,6 +12,7 @@
 #include "experiments/cli/job_options.h"
 #include "experiments/cli/replay_options.h"
 #include "experiments/cli/training_options.h"
+#include "experiments/predict/predictor.h"
 #include "experiments/rank/catalogue.h"
 #include "worker/engine/engines.h"
 #include "worker/model/models.h"
@@ -47,7 +48,7 @@ void read_arms(const Options& options, Registry& registry, const JobLayout* job,
     return stored;
   };
   const Arm control = parse_arm("none", registry, shared);
-  bool needs_control = options.command == "compare";
+  bool needs_control = experiment.command() == "compare";
   for (const std::string& text : typed) {
     auto defaults = shared;
     // MPI's shared memory cannot be its default between hosts.
@@ -68,7 +69,7 @@ std::set<std::uint32_t> read_workers(const Options& options, const proto::Machin
   std::set<std::uint32_t> counts;
   if (options.has("--workers")) {
     for (const std::string& part : split(options.text("--workers"), ',')) {
-      counts.insert(parse_count("each of --workers", part, 1, kMostWorkers));
+      counts.insert(parse_count("each of --workers", part, 1, most_workers(options)));
     }
     return counts;
   }
@@ -178,10 +179,14 @@ void read_steps(const Options& options, proto::Experiment& experiment) {
 
 }  // namespace
 
+std::uint32_t most_workers(const Options& options) {
+  return options.command == "predict" ? predict::kMostWorkers : kMostWorkers;
+}
+
 proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry,
                             const JobLayout* job) {
   proto::Experiment experiment;
-  experiment.set_command(options.command);
+  experiment.set_command(options.command == "predict" ? "compare" : options.command);
   read_cluster(options, experiment);
   read_hosts(options, job, experiment);
   read_engine(options, machine, experiment);

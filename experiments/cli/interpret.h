@@ -10,6 +10,9 @@ namespace lockstep {
 inline constexpr std::uint32_t kMostWorkers = 256;
 inline constexpr std::uint32_t kMostSteps = 1'000'000;
 
+/// More can be predicted than run.
+std::uint32_t most_workers(const Options& options);
+
 /// The experiment that the options ask for on this machine, or of that `job`, with every default filled in. Throws an
 /// InputError.
 proto::Experiment interpret(const Options& options, const proto::Machine& machine, Registry& registry,

@@ -9,44 +9,14 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/cli/commands.h"
-#include "experiments/cli/conduct.h"
-#include "experiments/director/preflight.h"
+#include "experiments/cli/recording.h"
 #include "experiments/imports/pytorch/import.h"
-#include "experiments/rank/catalogue.h"
 #include "experiments/report/json.h"
-#include "worker/engine/engines.h"
 #include "worker/model/models.h"
 #include "worker/replay/profile.h"
-#include "worker/replay/recorder.h"
 
 namespace lockstep {
 namespace {
-
-std::string describe_recording(const proto::Results& planned) {
-  const proto::Compute& compute = planned.experiment().compute();
-  const std::string device = is_on_gpus(planned.experiment())
-                                 ? planned.machine().gpus(0)
-                                 : counted(compute.threads(), "thread") + " of " + planned.machine().processor();
-  return fmt::format("measured at {0}×{0} with {1} in {2} on {3}", planned.experiment().work().image_size(),
-                     compute.engine(), compute.precision(), device);
-}
-
-proto::Profile record_on_engine(const Options& options) {
-  if (options.has("--whole-step")) throw InputError("--whole-step needs a trace");
-  // It has the defaults and the limits of one worker with nothing to exchange.
-  Options alone = options;
-  alone.operands = {"none"};
-  alone.given["--workers"] = "1";
-  Registry registry = standard_registry();
-  const proto::Results planned = plan_experiment(alone, registry);
-  preflight(planned, registry);
-
-  const proto::Experiment& experiment = planned.experiment();
-  proto::Profile profile =
-      record_profile(*make_engine(experiment.compute().engine()), graph_of(experiment.work()), experiment);
-  profile.set_source(describe_recording(planned));
-  return profile;
-}
 
 /// "gpt" for "runs/gpt.pt.trace.json.gz".
 std::string name_of_trace(const std::string& path) {
@@ -88,9 +58,10 @@ bool run_profile(const Options& options) {
     throw InputError(in_quotes(out) + " exists: choose another --out, or give --overwrite");
   }
   require_writable(out);
+  if (options.has("--whole-step") && options.operands.empty()) throw InputError("--whole-step needs a trace");
 
   const auto [profile, notes] =
-      options.operands.empty() ? pytorch::Import{record_on_engine(options)} : read_from_trace(options);
+      options.operands.empty() ? pytorch::Import{record_here(options)} : read_from_trace(options);
   write_atomically(out, format_json(profile));
   const Seconds step = compute_time(profile, profile.batch());
   fmt::print("{} at batch {}, {}: {} {:.4g} ms ({:.4g} images/s), for {} of {} in all.\n", profile.model(),

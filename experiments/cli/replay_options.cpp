@@ -49,8 +49,7 @@ proto::Replay choose_replay(const Options& options, proto::Work& work) {
 
   proto::Replay replay;
   const std::string path = options.path("--replay");
-  std::error_code unreadable;
-  if (std::filesystem::exists(path, unreadable) || word.ends_with(".json") || word.find('/') != std::string::npos) {
+  if (names_profile(path)) {
     *replay.mutable_profile() = read_profile(path);
     adopt_profile(options, replay.profile(), work);
     return replay;
@@ -79,6 +78,13 @@ void read_straggler(const std::string& text, std::uint32_t most_workers, proto::
 }
 
 }  // namespace
+
+bool names_profile(const std::string& replay) {
+  const std::string word = lower_case(trim(replay));
+  if (std::ranges::count(published_gpu_names(), word) > 0) return false;
+  std::error_code unreadable;
+  return std::filesystem::exists(replay, unreadable) || word.ends_with(".json") || word.find('/') != std::string::npos;
+}
 
 void read_replay(const Options& options, proto::Experiment& experiment) {
   if (!options.has("--replay")) {

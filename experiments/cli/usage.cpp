@@ -1,5 +1,8 @@
 #include "experiments/cli/usage.h"
 
+#include <algorithm>
+#include <set>
+
 #include "common/base/text.h"
 #include "worker/engine/engines.h"
 #include "worker/model/models.h"
@@ -123,19 +126,54 @@ OptionList trial_options(const OptionList& own) {
          run_options();
 }
 
+OptionList comparison_options() {
+  return training_options() + replay_options() +
+         trial_options({
+             {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... as the machine allows]"},
+             {"Trials", "--steps", "N", "timed steps in a trial [5; on GPUs 100]"},
+             {"Trials", "--warmup", "N", "untimed steps before them [1; on GPUs 20]"},
+             {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
+         }) +
+         scale_options() + line_option();
+}
+
+/// It takes all of compare's options, so that one experiment file serves both, but shows only those that matter.
+OptionList prediction_options() {
+  OptionList options = OptionList{
+      {"Compute", "--replay", "WHAT",
+       "a GPU (" + join(published_gpu_names(), ", ") +
+           "), a step time or a profile; a list draws a map [this machine]"},
+      {"Compute", "--speedup", "X", "compute that many times as fast; a list draws a map [1]"},
+      {"Compute", "--jitter", "PERCENT", "the standard deviation of each worker's step [0%]"},
+      {"Compute", "--straggler", "RANK:DELAY", "one worker that is always late, as in 1:20ms or 1:10%"},
+      {"Cluster", "--link", "RATE", "between each host and the switch, such as 10Gbit/s; a list draws a map"},
+      {"Cluster", "--workers-per-host", "N", "[1 with --link; otherwise all on one]"},
+      {"Cluster", "--host-link", "RATE", "between each worker and its host [no limit]"},
+      {"Cluster", "--latency", "TIME", "of a message between hosts, such as 20us [0]"},
+      {"Cluster", "--host-latency", "TIME", "of a message inside a host [0]"},
+      {"Cluster", "--copy-rate", "RATE", "at which a host's ranks together send and receive [no limit]"},
+      {"Cluster", "--sum-rate", "RATE", "at which they add what they receive, such as 10GB/s [no limit]"},
+      {"Cluster", "--cluster", "NAME|FILE", "those, from p2.8xlarge, p2.16xlarge or a TOML file"},
+      {"Question", "--workers", "LIST", "worker counts, up to 4096 [1, 2, 4 ... 64 or more]"},
+      {"Question", "--calibrate", "DIR|FILE", "fit to results, an nccl-tests log or a CSV of workers,images_per_s"},
+      {"Question", "--target-efficiency", "X", "find the least bandwidth that reaches it, such as 0.9"},
+  };
+  const std::set<std::string> shown{"--model",   "--image-size", "--classes", "--batch", "--global-batch", "--bucket",
+                                    "--overlap", "--wire",       "--config",  "--out",   "--overwrite",    "--line"};
+  for (OptionUsage option : comparison_options()) {
+    if (std::ranges::count(options, option.name, &OptionUsage::name) > 0) continue;
+    if (!shown.contains(option.name)) option.group = "";
+    options.push_back(std::move(option));
+  }
+  return options;
+}
+
 }  // namespace
 
 std::vector<CommandUsage> command_usages() {
   return {
       {"compare", "Which backend trains faster here, by how much, and how sure is that?", "ARM", kArmsHelp,
-       training_options() + replay_options() +
-           trial_options({
-               {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... as the machine allows]"},
-               {"Trials", "--steps", "N", "timed steps in a trial [5; on GPUs 100]"},
-               {"Trials", "--warmup", "N", "untimed steps before them [1; on GPUs 20]"},
-               {"Trials", "--repeats", "N", "trials of each arm at each count [3]"},
-           }) +
-           scale_options() + job_options() + line_option(),
+       comparison_options() + job_options(),
        "Examples:\n"
        "  lockstep compare ps ring --workers 1,2 --batch 4\n"
        "  lockstep compare ps ps:transport=tcp ring:transport=zmq ring   # topology, or transport?\n"
@@ -168,8 +206,15 @@ std::vector<CommandUsage> command_usages() {
        "Example:\n"
        "  lockstep train ps ring --model lenet5 --data /usr/share/datasets/fashion-mnist --epochs 5 \\\n"
        "      --workers 1,4 --lr-scaling linear --lr-base-batch 32 --lr-warmup 1 --target-accuracy 88%"},
-      {"reproduce", "Does the published chart hold?", "CHART", "singa",
+      {"predict", "What would happen on a cluster that I do not have?", "ARM", kArmsHelp, prediction_options(),
+       "Examples:\n"
+       "  lockstep predict ps ring --replay v100 --link 25Gbit/s --workers 1,4,16,64,256,1024\n"
+       "  lockstep predict nccl --replay a100 --workers-per-host 8 --link 100Gbit/s --target-efficiency 0.9\n"
+       "  lockstep predict ps ring --replay k80,v100,h100 --link 10Gbit/s,100Gbit/s   # a map\n"
+       "  lockstep predict --calibrate results/run --workers 4,8,16                   # extends its chart"},
+      {"reproduce", "Does the published chart hold?", "CHART", "singa or mxnet",
        OptionList{
+           {"Trials", "--predict", "", "simulate, as mxnet always does and singa where emulation is forbidden"},
            {"Trials", "--quick", "", "one repeat up to 32 workers, and no fair race"},
            {"Trials", "--workers", "LIST", "worker counts [1, 2, 4 ... 128]"},
            {"Trials", "--steps", "N", "timed steps in a trial [1]"},

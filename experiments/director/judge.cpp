@@ -12,10 +12,8 @@
 namespace lockstep {
 namespace {
 
-/// Workers that were put on one host share its link to dedicated servers.
 std::uint64_t on_busiest_link(const Traffic& traffic, const proto::Experiment& experiment, const proto::Trial& trial) {
-  const bool leaves_host = experiment.workers_per_host() > 0 && trial.dedicated_servers() > 0;
-  return leaves_host ? std::llround(traffic.busiest_host_bytes()) : traffic.busiest_link_bytes();
+  return std::llround(spans_hosts(experiment, trial) ? traffic.busiest_host_bytes() : traffic.busiest_rank_bytes());
 }
 
 void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experiment& experiment) {
@@ -54,7 +52,7 @@ bool shares_a_gpu(const proto::TrialResult& result) {
 
 void judge_replay(proto::TrialResult& result, const Outcome& outcome, const proto::Experiment& experiment) {
   const proto::Replay& replay = experiment.replay();
-  if (replay.estimated() || replay.profile().batch() != result.trial().batch()) result.add_warnings("estimated");
+  if (is_estimated(replay, result.trial())) result.add_warnings("estimated");
   if (outcome.emulation) return;  // which has had its own check
   constexpr double kMostLateness = 0.03;
   const double late_s = std::ranges::max(outcome.reports, {}, &proto::Report::late_s).late_s() / experiment.steps();

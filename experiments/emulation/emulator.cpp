@@ -173,7 +173,7 @@ void require_emulable(const proto::Experiment& experiment, const proto::Trial& t
 void require_emulation_works() try {
   const Network trial({.workers = 2}, 2, {.link_rate = 1e6, .host_link_rate = 1e6});
 } catch (const RunError& error) {
-  throw InputError(error.what());
+  throw InputError(fmt::format("{}. Or use lockstep predict, which needs none", error.what()));
 }
 
 }  // namespace lockstep

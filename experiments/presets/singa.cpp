@@ -35,7 +35,7 @@ void stand_for(proto::Reproduction::Series& series, const char* system, const Ba
 
 }  // namespace
 
-proto::Reproduction singa_chart() {
+proto::Reproduction singa_chart(bool emulated) {
   proto::Reproduction chart;
   chart.set_title("Apache SINGA's ResNet-50 benchmark");
   stand_for(add_series(chart, "ring", "all-reduce"), "SINGA", kSinga);
@@ -53,8 +53,8 @@ proto::Reproduction singa_chart() {
       "fit them. SINGA's text describes one server. The in-host rate was fitted to the points up to 8 GPUs, and no "
       "number to those beyond.");
   chart.add_notes(
-      "The emulation leaves out latency, the hosts' copying and summing, and the wait for the slowest of many real "
-      "GPUs. "
+      std::string(emulated ? "The emulation" : "The prediction") +
+      " leaves out latency, the hosts' copying and summing, and the wait for the slowest of many real GPUs. "
       "Each adds time as a cluster grows, so expect its largest bars to be too high.");
   return chart;
 }

@@ -28,6 +28,11 @@ inline bool is_scalable(const proto::Experiment& experiment) {
   return experiment.has_replay() || (is_exchange(experiment) && !is_on_gpus(experiment));
 }
 
+/// Whether the replayed time was derived from that of another model or batch.
+inline bool is_estimated(const proto::Replay& replay, const proto::Trial& trial) {
+  return replay.estimated() || replay.profile().batch() != trial.batch();
+}
+
 /// Where worker 0 leaves its weights until the director has judged the trial.
 inline std::string unjudged_weights(const proto::Trial& trial) { return trial.save() + ".unjudged"; }
 

@@ -126,11 +126,23 @@ void add_epochs(Summary::Row& row, const Trials& trials, double target_accuracy)
   }
 }
 
-/// Zero if it is not known.
-double rate_of_busiest_link(const proto::Experiment& experiment, const Summary::Row& row) {
-  const std::uint32_t per_host = experiment.workers_per_host();
-  const bool spans_hosts = per_host > 0 && (per_host == 1 || row.workers > per_host || row.dedicated_servers > 0);
-  return spans_hosts ? experiment.links().link_rate() : experiment.links().host_link_rate();
+void add_prediction(Cell& cell, const proto::TrialResult& result) {
+  const proto::Prediction& prediction = result.prediction();
+  Summary::Row& row = cell.row;
+  cell.sample_ms[0] = 1e3 * prediction.step_s();
+  row.figures = {.images_per_s = {static_cast<double>(row.global_batch) / prediction.step_s()},
+                 .step_ms = 1e3 * prediction.step_s(),
+                 .step_p99_ms = 1e3 * prediction.step_p99_s(),
+                 .compute_ms = 1e3 * prediction.compute_s(),
+                 .exposed_ms = 1e3 * prediction.exposed_s(),
+                 .wait_ms = 1e3 * prediction.wait_s(),
+                 .exchange_ms = {1e3 * prediction.exchange_s()},
+                 .bytes = result.trial().gradient_bytes(),
+                 .busiest_link_bytes = result.busiest_link_bytes()};
+  row.bottleneck = printable(prediction.bottleneck());
+  row.bottleneck_ms = 1e3 * prediction.bottleneck_s();
+  if (prediction.least_rate_of().empty()) return;
+  row.need = {printable(prediction.least_rate_of()), prediction.least_rate(), prediction.best_efficiency()};
 }
 
 }  // namespace
@@ -171,12 +183,17 @@ Cell make_cell(const proto::Results& results, const proto::Arm& arm, std::uint32
   }
   if (row.status != Status::kOk) return cell;
   if (row.trials < experiment.repeats()) row.warnings.insert("incomplete");
-  add_figures(cell, trials, arm, experiment.warmup());
-  add_epochs(row, trials, experiment.target_accuracy());
+  if (row.predicted()) {
+    add_prediction(cell, *trials.front());
+  } else {
+    add_figures(cell, trials, arm, experiment.warmup());
+    add_epochs(row, trials, experiment.target_accuracy());
+  }
   if (experiment.work().data() != "synthetic" && row.figures->input_ms > kMostInputShare * row.figures->step_ms) {
     row.warnings.insert("input-bound");
   }
-  const double rate = rate_of_busiest_link(experiment, row);
+  const proto::Links& links = experiment.links();
+  const double rate = spans_hosts(experiment, trials.front()->trial()) ? links.link_rate() : links.host_link_rate();
   if (rate > 0 && row.figures->busiest_link_bytes) {
     row.figures->bound_ms = 1e3 * static_cast<double>(*row.figures->busiest_link_bytes) / rate;
   }

@@ -36,9 +36,11 @@ std::string describe_launching(const proto::Compute& compute) {
   return compute.cuda_graphs() ? "with CUDA graphs" : "without CUDA graphs";
 }
 
-std::string describe_replay(const proto::Replay& replay) {
-  std::string text = "compute replayed from " + replay.profile().source();
-  if (replay.jitter() > 0) text += fmt::format(", with {:g}% jitter", 100 * replay.jitter());
+std::string describe_replay(const proto::Results& results) {
+  const proto::Replay& replay = results.experiment().replay();
+  std::string text =
+      (results.origin() == "predicted" ? "compute from " : "compute replayed from ") + replay.profile().source();
+  if (replay.jitter() > 0) text += fmt::format(", with {:.3g}% jitter", 100 * replay.jitter());
   if (!replay.has_straggler()) return text;
   const proto::Replay::Straggler& late = replay.straggler();
   return text + fmt::format(", with rank {} late by {}", late.rank(),
@@ -57,7 +59,7 @@ std::string describe_work(const proto::Results& results) {
       fmt::format("{}: {}{}, {}", origin, work.model(), size,
                   work.global_batch() > 0 ? fmt::format("global batch {} (strong scaling)", work.global_batch())
                                           : fmt::format("batch {} a worker (weak scaling)", work.batch()));
-  if (results.experiment().has_replay()) return task + "; " + describe_replay(results.experiment().replay()) + ".";
+  if (results.experiment().has_replay()) return task + "; " + describe_replay(results) + ".";
   return fmt::format("{}, {}; {} engine, {}, {}.", task,
                      work.data() == "synthetic" ? "synthetic data" : "data from " + work.data(), compute.engine(),
                      compute.precision(), describe_launching(compute));
@@ -69,7 +71,20 @@ std::string describe_links(const proto::Experiment& experiment) {
   if (experiment.workers_per_host() == 0) return "one host with " + inside + " to each worker";
   const bool matters = experiment.workers_per_host() > 1 || links.host_link_rate() > 0;
   return fmt::format("{} a host, {} between hosts{}", counted(experiment.workers_per_host(), "worker"),
-                     format_rate(links.link_rate()), matters ? " and " + inside + " inside them" : "");
+                     links.link_rate() > 0 ? format_rate(links.link_rate()) : "no limit",
+                     matters ? " and " + inside + " inside them" : "");
+}
+
+std::string describe_simulation(const proto::Experiment& experiment) {
+  const proto::Links& links = experiment.links();
+  std::vector<std::string> parts{describe_links(experiment)};
+  if (links.latency_s() > 0) parts.push_back(fmt::format("{:.4g} µs a message between hosts", 1e6 * links.latency_s()));
+  if (links.host_latency_s() > 0)
+    parts.push_back(fmt::format("{:.4g} µs a message inside a host", 1e6 * links.host_latency_s()));
+  if (links.copy_rate() > 0) parts.push_back("a host copies " + format_rate(links.copy_rate()));
+  if (links.sum_rate() > 0) parts.push_back("a host sums " + format_rate(links.sum_rate()));
+  return "Nothing ran. The simulated cluster, in which every worker has a device of its own: " + join(parts, "; ") +
+         ".";
 }
 
 std::string describe_scale(const proto::Results& results) {
@@ -199,6 +214,7 @@ std::string describe_rounding(const proto::Results& results) {
 
 std::string describe_setting(const proto::Results& results) {
   const proto::Experiment& experiment = results.experiment();
+  if (results.origin() == "predicted") return printable(describe_simulation(experiment) + describe_servers(results));
   const std::string warmup = experiment.warmup() == 0 ? "no warm-up" : counted(experiment.warmup(), "warm-up step");
   const std::string length = experiment.epochs() > 0 ? counted(experiment.epochs(), "epoch") + ", with " + warmup
                                                      : counted(experiment.steps(), "timed step") + " after " + warmup;

@@ -1,6 +1,7 @@
 #include "experiments/report/consistency.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 #include <tuple>
@@ -99,6 +100,31 @@ void check_evaluations(const proto::TrialResult& result, const proto::Experiment
   }
 }
 
+void check_prediction(const proto::Prediction& prediction, const proto::Experiment& experiment) {
+  require(!is_exchange(experiment), "only a comparison can be predicted");
+  const std::array times{prediction.step_s(), prediction.step_p99_s(), prediction.compute_s(),   prediction.exposed_s(),
+                         prediction.wait_s(), prediction.exchange_s(), prediction.bottleneck_s()};
+  require(prediction.step_s() >= kShortestStepSeconds && std::ranges::all_of(times, is_duration),
+          "its predicted times are impossible");
+}
+
+void check_forecast(const proto::Forecast& forecast) {
+  const auto check_part = [](const proto::Results& part) {
+    require(!part.has_forecast() && !part.has_reproduction() && !is_exchange(part.experiment()),
+            "a prediction holds only comparisons");
+    require_consistent(part);
+  };
+  if (forecast.has_extended()) check_part(forecast.extended());
+  for (const proto::Results& variant : forecast.variants()) check_part(variant);
+  require(forecast.variants().empty() ||
+              (!forecast.computes().empty() && forecast.variants_size() % forecast.computes_size() == 0),
+          "the prediction's links and GPUs make no grid");
+  for (const proto::Forecast::Point& point : forecast.points()) {
+    require(point.given_s() > 0 && is_time(point.given_s()) && is_duration(point.predicted_s()),
+            "a time of the calibration is impossible");
+  }
+}
+
 void check_trial(const proto::Results& results, const proto::TrialResult& result) {
   const proto::Experiment& experiment = results.experiment();
   const proto::Trial& trial = result.trial();
@@ -116,6 +142,8 @@ void check_trial(const proto::Results& results, const proto::TrialResult& result
 
   require(std::uint64_t{trial.batch()} * trial.workers() == global_batch_of(results, trial.workers()),
           "its batch is not the experiment's");
+  require(result.has_prediction() == (results.origin() == "predicted"), "its origin is not that of the results");
+  if (result.has_prediction()) return check_prediction(result.prediction(), experiment);
   require(is_duration(result.setup_s()), "its set-up time is impossible");
   const std::uint64_t steps = steps_of(experiment, trial);
   require(steps > experiment.warmup(), "it has no timed step");
@@ -163,6 +191,11 @@ std::uint64_t steps_of(const proto::Experiment& experiment, const proto::Trial& 
   return std::uint64_t{experiment.warmup()} + experiment.steps();
 }
 
+bool spans_hosts(const proto::Experiment& experiment, const proto::Trial& trial) {
+  const std::uint32_t per_host = experiment.workers_per_host();
+  return per_host > 0 && (per_host == 1 || trial.workers() > per_host || trial.dedicated_servers() > 0);
+}
+
 std::optional<std::uint64_t> size_of(const proto::Results& results, const proto::Trial& trial) {
   return is_exchange(results.experiment()) ? std::optional(trial.gradient_bytes()) : std::nullopt;
 }
@@ -170,6 +203,7 @@ std::optional<std::uint64_t> size_of(const proto::Results& results, const proto:
 void require_consistent(const proto::Results& results) {
   if (results.has_reproduction()) return check_reproduction(results.reproduction());
   check_experiment(results.experiment());
+  check_forecast(results.forecast());
   std::set<std::tuple<std::string_view, std::uint32_t, std::optional<std::uint64_t>, std::uint32_t>> seen;
   for (const proto::TrialResult& result : results.trials()) {
     const proto::Trial& trial = result.trial();

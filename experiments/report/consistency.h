@@ -17,6 +17,9 @@ std::uint64_t global_batch_of(const proto::Results& results, std::uint32_t worke
 /// All the steps of a trial, the warm-up included. Under `--epochs` they depend on its global batch.
 std::uint64_t steps_of(const proto::Experiment& experiment, const proto::Trial& trial);
 
+/// Whether its ranks are on several hosts, so that its busiest link is one between them.
+bool spans_hosts(const proto::Experiment& experiment, const proto::Trial& trial);
+
 /// What tells the trials of `exchange` apart, besides arm, worker count and repeat. Other commands have no such size.
 std::optional<std::uint64_t> size_of(const proto::Results& results, const proto::Trial& trial);
 

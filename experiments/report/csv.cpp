@@ -19,6 +19,7 @@ std::string text(std::string_view words) {
 
 std::string number(std::optional<double> value) { return value ? fmt::format("{:.10g}", *value) : ""; }
 std::string whole(std::optional<std::uint64_t> value) { return value ? std::to_string(*value) : ""; }
+std::string gigabits(double rate) { return number(8e-9 * rate); }
 std::string low(const Estimate& estimate) { return estimate.interval ? number(estimate.interval->low) : ""; }
 std::string high(const Estimate& estimate) { return estimate.interval ? number(estimate.interval->high) : ""; }
 
@@ -28,9 +29,10 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
   const auto if_ok = [&](const std::string& cell) { return row.figures ? cell : ""; };
   const auto if_trained = [&](const std::string& cell) { return row.figures && !row.size ? cell : ""; };
   const auto if_learnt = [&](const std::string& cell) { return summary.replayed ? "" : if_trained(cell); };
+  const auto if_run = [&](const std::string& cell) { return row.predicted() ? "" : if_ok(cell); };
   return {{"arm", text(row.arm)},
           {"workers", std::to_string(row.workers)},
-          {"origin", text(summary.origin)},
+          {"origin", text(row.origin)},
           {"status", text(name_of(row.status))},
           {"images_per_s", if_trained(number(figures.images_per_s.value))},
           {"images_per_s_low", low(figures.images_per_s)},
@@ -51,8 +53,8 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
           {"comm_cost_ms_high", high(cost)},
           {"global_batch", if_trained(std::to_string(row.global_batch))},
           {"dedicated_servers", if_ok(std::to_string(row.dedicated_servers))},
-          {"trials", if_ok(std::to_string(row.trials))},
-          {"setup_s", if_ok(number(figures.setup_s))},
+          {"trials", if_run(std::to_string(row.trials))},
+          {"setup_s", if_run(number(figures.setup_s))},
           {"lr", if_learnt(number(row.learning_rate))},
           {"first_loss", if_learnt(number(figures.first_loss))},
           {"last_loss", if_learnt(number(figures.last_loss))},
@@ -64,7 +66,9 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
           {"bytes_modelled_by", text(row.bytes_modelled_by)},
           {"val_top1", row.epochs.empty() ? "" : number(row.epochs.back().val_top1)},
           {"seconds_to_target", row.at_target ? number(row.at_target->seconds.value) : ""},
-          {"input_ms", if_learnt(number(figures.input_ms))}};
+          {"input_ms", if_learnt(number(figures.input_ms))},
+          {"bottleneck", text(row.bottleneck)},
+          {"least_gbit_s", row.need && row.need->least_rate > 0 ? gigabits(row.need->least_rate) : ""}};
 }
 
 Record record_of(const Summary::Row& row, const Summary::Epoch& epoch) {
@@ -98,7 +102,8 @@ Record record_of(const Summary::Published& bar) {
           {"workers", std::to_string(bar.workers)},
           {"published", number(bar.images_per_s)},
           {"ours", number(bar.ours)},
-          {"error", bar.ours ? number(bar.error()) : ""}};
+          {"error", bar.ours ? number(bar.error()) : ""},
+          {"fitted", bar.fitted ? "yes" : "no"}};
 }
 
 std::string format_line(const Record& record, std::string Record::value_type::* part) {
@@ -116,6 +121,22 @@ std::string format_results_csv(const Summary& summary) {
   std::string csv = header(record_of(summary, Summary::Row()));
   for (const Summary::Row& row : summary.rows) {
     if (row.requested) csv += line(record_of(summary, row));
+  }
+  return csv;
+}
+
+std::string format_map_csv(const Summary& summary) {
+  const auto record_in = [&](const Summary::Variant& variant, const Summary::Row& row) {
+    Record record = record_of(summary, row);
+    record.insert(record.begin(), {{"compute", text(variant.compute)},
+                                   {"link_gbit_s", variant.link_rate > 0 ? gigabits(variant.link_rate) : ""}});
+    return record;
+  };
+  std::string csv = header(record_in({}, {}));
+  for (const Summary::Variant& variant : summary.variants) {
+    for (const Summary::Row& row : variant.rows) {
+      if (row.requested) csv += line(record_in(variant, row));
+    }
   }
   return csv;
 }

@@ -23,7 +23,8 @@ std::string describe_all(const proto::Reproduction& reproduction) {
   pooled.clear_trials();
   for (const proto::Results& experiment : reproduction.experiments())
     pooled.mutable_trials()->MergeFrom(experiment.trials());
-  return printable(describe_setting(pooled) + " " +
+  const bool calibrated = pooled.forecast().points_size() > 0;  // then each experiment has a cluster of its own
+  return printable((calibrated ? "Nothing ran." : describe_setting(pooled)) + " " +
                    join({reproduction.notes().begin(), reproduction.notes().end()}, " "));
 }
 
@@ -36,7 +37,8 @@ void add_series(Summary& summary, const proto::Reproduction::Series& series, con
     if (row == nullptr) continue;
     summary.reproduction->published.push_back(
         {printable(series.system()), arm, point.workers(), point.images_per_s(), point.comm_cost_ms(),
-         row->figures && !row->distorted() ? std::optional(row->figures->images_per_s.value) : std::nullopt});
+         row->figures && !row->distorted() ? std::optional(row->figures->images_per_s.value) : std::nullopt,
+         point.workers() <= series.fitted_up_to()});
   }
   const Summary::Row& largest = *summary.find(arm, summary.workers.back());
   if (series.one_server() && largest.figures && largest.workers > experiment.workers_per_host()) {
@@ -61,6 +63,7 @@ Summary summarize_reproduction(const proto::Results& results) {
     append(summary.rows, part.rows);
     append(summary.pairs, part.pairs);
     append(summary.problems, part.problems);
+    if (!part.fit.empty()) summary.notes.push_back(part.notes.front());
   }
   std::ranges::stable_sort(summary.rows, {}, &Summary::Row::workers);
   for (const auto& series : reproduction.series())
@@ -71,18 +74,21 @@ Summary summarize_reproduction(const proto::Results& results) {
 Statement state_agreement(const Summary& summary) {
   const Summary::Reproduction& reproduction = *summary.reproduction;
   std::vector<double> errors;
+  std::size_t missing = 0;
+  std::size_t fitted = 0;
   for (const Summary::Published& bar : reproduction.published) {
-    if (bar.ours) errors.push_back(100 * std::abs(bar.error()));
+    missing += bar.ours ? 0 : 1;
+    fitted += bar.ours && bar.fitted ? 1 : 0;
+    if (bar.ours && !bar.fitted) errors.push_back(100 * std::abs(bar.error()));
   }
   Statement statement{reproduction.title + ", " + summary.origin, "no published bar can be compared"};
   if (!errors.empty()) {
-    statement.evidence = fmt::format("{} met within {:.1f}%, and {:.1f}% on average",
-                                     counted(errors.size(), "published bar") + (errors.size() == 1 ? " is" : " are"),
-                                     std::ranges::max(errors), mean(errors));
+    statement.evidence =
+        fmt::format("{}{} {} met within {:.1f}%, and {:.1f}% on average", counted(errors.size(), "published bar"),
+                    fitted > 0 ? " that it was not fitted to" : "", errors.size() == 1 ? "is" : "are",
+                    std::ranges::max(errors), mean(errors));
   }
-  if (const std::size_t missing = reproduction.published.size() - errors.size(); missing > 0) {
-    statement.evidence += fmt::format("; {} failed, lagged or did not run", missing);
-  }
+  if (missing > 0) statement.evidence += fmt::format("; {} failed, lagged or did not run", missing);
   if (reproduction.one_server_limit) {
     statement.evidence +=
         fmt::format("; one server stops scaling near {} images/s, whose gradients fill the one link into its host",
@@ -92,11 +98,16 @@ Statement state_agreement(const Summary& summary) {
 }
 
 std::string format_errors(const Summary& summary) {
-  TextTable table(
-      {{"", "system", true}, {"", "workers"}, {"published", "images/s"}, {summary.origin, "images/s"}, {"", "error"}});
+  TextTable table({{"", "system", true},
+                   {"", "workers"},
+                   {"published", "images/s"},
+                   {summary.origin, "images/s"},
+                   {"", "error"},
+                   {"", "", true}});
   for (const Summary::Published& bar : summary.reproduction->published) {
     table.add({bar.system, std::to_string(bar.workers), format_figure(bar.images_per_s),
-               bar.ours ? format_figure(*bar.ours) : "", bar.ours ? fmt::format("{:+.1f}%", 100 * bar.error()) : ""});
+               bar.ours ? format_figure(*bar.ours) : "", bar.ours ? fmt::format("{:+.1f}%", 100 * bar.error()) : "",
+               bar.fitted ? "fitted" : ""});
   }
   return table.format();
 }

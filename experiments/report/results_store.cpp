@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/report/charts/chart.h"
+#include "experiments/report/charts/map.h"
 #include "experiments/report/consistency.h"
 #include "experiments/report/csv.h"
 #include "experiments/report/json.h"
@@ -57,6 +58,12 @@ void write_derived(const proto::Results& results, const std::string& folder) {
     write_atomically(folder + "/epochs.csv", format_epochs_csv(summary));
   } else {
     std::remove((folder + "/epochs.csv").c_str());  // of results that these replace
+  }
+  if (summary.variants.empty()) {
+    for (const char* name : {"/map.csv", "/map.svg"}) std::remove((folder + name).c_str());
+  } else {
+    write_atomically(folder + "/map.csv", format_map_csv(summary));
+    write_atomically(folder + "/map.svg", draw_map(summary));
   }
   if (summary.reproduction) write_atomically(folder + "/published.csv", format_published_csv(summary));
   write_atomically(folder + "/chart.svg", draw_chart(summary, stored_line(results.line())));

@@ -10,6 +10,7 @@
 #include "experiments/report/cell.h"
 #include "experiments/report/conditions.h"
 #include "experiments/report/consistency.h"
+#include "experiments/report/forecast.h"
 #include "experiments/report/learning.h"
 #include "experiments/report/reproduction.h"
 #include "proto/results.pb.h"
@@ -133,6 +134,7 @@ Summary summarize(const proto::Results& results) {
       add_cells(summary, std::move(cells));
     }
   }
+  if (results.has_forecast()) add_forecast(summary, results);
   return summary;
 }
 

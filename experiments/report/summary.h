@@ -79,7 +79,8 @@ struct Summary {
     std::size_t trials = 0;            // that have run
     std::uint64_t wrong_elements = 0;  // in all of them
     std::string bytes_modelled_by;
-    std::string bottleneck;  // of a prediction: its busiest link, in words
+    std::string bottleneck;    // of a prediction: its busiest link, in words
+    double bottleneck_ms = 0;  // for which it is busy in a step
     std::optional<Need> need;
     std::set<std::string> warnings;
     std::optional<Figures> figures;  // if the status is kOk
@@ -135,6 +136,24 @@ struct Summary {
     std::optional<double> one_server_limit;  // the images a second whose gradients fill one link
   };
 
+  /// A time that a prediction was calibrated on.
+  struct FitPoint {
+    std::string arm;
+    std::uint32_t workers = 0;
+    std::uint64_t bytes = 0;
+    double given_ms = 0;
+    double predicted_ms = 0;
+
+    [[nodiscard]] double error() const { return predicted_ms / given_ms - 1; }
+  };
+
+  /// The predicted rows for one of several links and one of several GPUs.
+  struct Variant {
+    std::string compute;
+    double link_rate = 0;
+    std::vector<Row> rows;
+  };
+
   std::string command;
   std::string origin;
   std::string conditions;  // what ran where, in a few sentences
@@ -151,8 +170,11 @@ struct Summary {
   std::optional<Reproduction> reproduction;
   std::vector<std::string> notes;  // on a prediction: what was fitted, and how far to trust it
   std::optional<double> target_efficiency;
+  std::vector<FitPoint> fit;
+  std::vector<Variant> variants;  // GPU by GPU
 
   [[nodiscard]] bool is_exchange() const { return !sizes.empty(); }
+  [[nodiscard]] bool is_predicted() const { return origin == "predicted"; }
   [[nodiscard]] bool has_epochs() const;
   [[nodiscard]] bool has_predictions() const;
   [[nodiscard]] bool is_all_predicted(std::string_view arm) const;

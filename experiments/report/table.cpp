@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/report/exchange_table.h"
+#include "experiments/report/forecast.h"
 #include "experiments/report/learning.h"
 #include "experiments/report/reproduction.h"
 #include "experiments/report/text_table.h"
@@ -73,9 +74,10 @@ std::string format_rows(const Summary& summary, const std::vector<std::string>& 
   const bool several_arms = summary.rows.size() > summary.workers.size();
   std::uint32_t previous_workers = summary.rows.front().workers;
   for (const Summary::Row& row : summary.rows) {
+    if (row.predicted() && !row.requested) continue;
     if (several_arms && row.workers != previous_workers) table.add({});
     previous_workers = row.workers;
-    std::vector cells{row.arm, std::to_string(row.workers), summary.origin, std::to_string(row.global_batch)};
+    std::vector cells{row.arm, std::to_string(row.workers), row.origin, std::to_string(row.global_batch)};
     if (const auto& figures = row.figures) {
       cells.insert(cells.end(),
                    {format_figure(figures->images_per_s.value), format_interval(figures->images_per_s, format_figure),
@@ -107,8 +109,9 @@ std::string format_pairs(const Summary& summary) {
                format_ratio(pair.ratio.value), format_interval(pair.ratio, format_ratio),
                std::string(name_of(pair.verdict))});
   }
-  return format_paragraph(fmt::format("{} over that of {}, paired by repeat:",
-                                      summary.is_exchange() ? "Speed" : "Throughput", summary.pairs.front().baseline)) +
+  return format_paragraph(fmt::format("{} over that of {}{}:", summary.is_exchange() ? "Speed" : "Throughput",
+                                      summary.pairs.front().baseline,
+                                      summary.is_predicted() ? "" : ", paired by repeat")) +
          table.format();
 }
 
@@ -117,7 +120,7 @@ std::string format_setup(const Summary& summary) {
   for (const std::string& arm : summary.arms) {
     std::vector<double> seconds;
     for (const Summary::Row& row : summary.rows) {
-      if (row.arm == arm && row.figures) seconds.push_back(row.figures->setup_s);
+      if (row.arm == arm && row.figures && !row.predicted()) seconds.push_back(row.figures->setup_s);
     }
     if (seconds.empty()) continue;
     const std::string least = format_duration(Seconds(std::ranges::min(seconds)));
@@ -180,6 +183,7 @@ std::string format_report(const Summary& summary) {
                        format_learning(summary),
                        format_pairs(summary),
                        summary.reproduction ? format_errors(summary) : format_setup(summary),
+                       format_forecast(summary),
                        format_problems(summary),
                        format_warnings(summary, warnings),
                        format_conclusion(summary)};

@@ -8,6 +8,7 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/forecast.h"
 #include "experiments/report/reproduction.h"
 #include "experiments/report/typesetting.h"
 
@@ -153,6 +154,7 @@ std::string format_list(std::vector<std::string> items) {
 
 Statement state_verdict(const Summary& summary) {
   if (summary.reproduction) return state_agreement(summary);
+  if (summary.is_predicted()) return state_prediction(summary);
   if (const auto statement = state_lone_exchange(summary)) return *statement;
   std::vector<Summary::Pair> pairs;
   for (const Summary::Pair& pair : summary.pairs) {
@@ -199,7 +201,11 @@ std::string_view explain_warning(std::string_view warning) {
        "the hosts' clocks were matched only to within over 10% of a step, which blurs the waits, and the common start "
        "of an exchange. Use larger sizes."},
       {"bytes-modelled",
-       "the backend's bytes cannot be counted, so they come from a schedule. Quote them as an estimate."},
+       "the backend's bytes cannot be counted, so they come from a schedule, and in a prediction so do its times. "
+       "Quote them as an estimate."},
+      {"no-limit",
+       "nothing that this arm uses has a rate or a latency, so its exchange is predicted to cost nothing. Give "
+       "--host-link."},
       {"bytes-unknown",
        "the plug-in neither uses lockstep's transports nor publishes a schedule, so the bytes on its busiest link are "
        "left empty. Its times are not affected."},

@@ -133,9 +133,15 @@ TEST_CASE("it needs no privileges, and where namespaces are forbidden it says wh
   };
   if (std::system("unshare -Ur unshare -Ur true") != 0) SKIP("user namespaces cannot be nested here");
   // The limit is that of a user namespace made for this test.
-  CHECK(status_under(R"(unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"' sh)") == 2);
+  const std::string forbidding = R"(unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"' sh)";
+  CHECK(status_under(forbidding) == 2);
   CHECK_THAT(read_file(folder / "log", kMiB), ContainsSubstring("user.max_net_namespaces"));
+  CHECK_THAT(read_file(folder / "log", kMiB), ContainsSubstring("lockstep predict"));
   CHECK_FALSE(std::filesystem::exists(folder / "run"));
+  const std::string chart = fmt::format("{} '{}' reproduce singa --quick --out '{}' >/dev/null 2>&1", forbidding,
+                                        build_path("bin/lockstep"), folder / "singa");
+  REQUIRE(std::system(chart.c_str()) == 0);
+  CHECK(read_csv(folder / "singa/results.csv").back().at("origin") == "predicted");
   REQUIRE(status_under("unshare --map-user=1000 --map-group=1000") == 0);
   CHECK(number(read_csv(folder / "run/results.csv").at(0), "exchange_ms") >= 0.98 * 32);
 }
