@@ -5,7 +5,6 @@
 #include <spdlog/spdlog.h>
 
 #include "common/base/error.h"
-#include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/cli/conduct.h"
@@ -13,8 +12,8 @@
 #include "experiments/cli/recording.h"
 #include "experiments/cli/replay_options.h"
 #include "experiments/director/plan.h"
+#include "experiments/director/sketches.h"
 #include "experiments/rank/catalogue.h"
-#include "experiments/report/results_store.h"
 #include "worker/replay/profile.h"
 
 namespace lockstep {
@@ -41,29 +40,6 @@ std::vector<std::string> list_of(const Options& options, const std::string& name
   return items;
 }
 
-/// The options that would repeat a run's arms and cluster.
-Options options_of(const proto::Experiment& run) {
-  Options options;
-  for (const proto::Arm& arm : run.arms()) {
-    if (arm.implicit()) continue;
-    const std::size_t mark = arm.name().find_last_not_of("0123456789");  // of a repetition
-    options.operands.push_back(arm.name().substr(0, arm.name()[mark] == '#' ? mark : std::string::npos));
-    for (const Setting& setting : universal_settings()) {
-      const auto value = arm.settings().find(setting.name);
-      if (value == arm.settings().end() || lower_case(arm.name()).find(setting.name) != std::string::npos) continue;
-      options.given["--" + setting.name] = value->second;
-    }
-  }
-  if (run.workers_per_host() > 0) options.given["--workers-per-host"] = std::to_string(run.workers_per_host());
-  for (const Unknown unknown : {Unknown::link, Unknown::host_link}) {
-    const double rate = predict::value_of(unknown, run);
-    if (rate > 0) options.given[predict::option_of(unknown)] = fmt::format("{}bytes/s", rate);
-  }
-  if (run.work().batch() > 0) options.given["--batch"] = std::to_string(run.work().batch());
-  if (run.work().global_batch() > 0) options.given["--global-batch"] = std::to_string(run.work().global_batch());
-  return options;
-}
-
 class Question {
  public:
   Question(const Options& typed, const Basis& basis)
@@ -80,6 +56,7 @@ class Question {
         !has_any(typed, {"--link", "--host-link", "--cluster", "--copy-rate"})) {
       throw InputError("describe the cluster, as in --link 10Gbit/s or --cluster p2.8xlarge; or give --calibrate");
     }
+    if (!basis.name.empty()) options_.given["--calibrate"] = basis.name;
     options_.command = "predict";
     options_.given["--no-emulate"];
     for (const char* name : {"--shrink", "--slowdown", "--steps", "--warmup", "--repeats"}) options_.given.erase(name);
@@ -314,6 +291,8 @@ class Question {
     choose_workers(experiment);
     const std::vector<proto::Trial> trials = plan_trials(experiment, registry_, "");
     results.mutable_plan()->Assign(trials.begin(), trials.end());
+    results.clear_sketches();
+    add_sketches(results, registry_);
     predictor_.predict(results);
     return results;
   }
@@ -330,26 +309,6 @@ class Question {
 };
 
 }  // namespace
-
-Basis read_basis(const std::string& path) {
-  Basis basis{in_quotes(path)};
-  std::error_code unreadable;
-  if (std::filesystem::is_directory(path, unreadable) || path.ends_with(".json")) {
-    basis.figures = read_results(path);
-    return basis;
-  }
-  const std::string text = read_file(path, 64 * kMiB);
-  try {
-    if (looks_like_nccl_log(text)) {
-      basis.figures = parse_nccl_log(text);
-    } else {
-      basis.figures = parse_throughput_csv(text);
-    }
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("cannot calibrate on {}: {}", basis.name, error.what()));
-  }
-  return basis;
-}
 
 proto::Results answer(const Options& options, const Basis& basis) { return Question(options, basis).answer(); }
 

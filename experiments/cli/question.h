@@ -1,22 +1,8 @@
 #pragma once
 
-#include <variant>
-
-#include "experiments/cli/options.h"
-#include "experiments/predict/evidence.h"
+#include "experiments/cli/basis.h"
 
 namespace lockstep {
-
-/// What --calibrate names.
-struct Basis {
-  std::string name;  ///< for people
-  std::variant<std::monostate, proto::Results, NcclLog, std::vector<Throughput>> figures;
-  /// The model, for a table of one that is not built in.
-  std::optional<proto::Profile> profile;
-};
-
-/// Tells the kinds apart by content. Throws an InputError.
-Basis read_basis(const std::string& path);
 
 /// The results of `predict` with these options. Throws an InputError.
 proto::Results answer(const Options& options, const Basis& basis = {});

@@ -62,7 +62,7 @@ std::optional<proto::Sketch> sketch_of(const Arm& arm, const Cluster& cluster) t
   sketch.set_workers(cluster.workers);
   sketch.set_workers_per_host(cluster.workers_per_host);
   sketch.set_dedicated_servers(ranks - cluster.workers);
-  sketch.set_modelled_by(arm.backend.model);
+  sketch.set_modelled_by(modelled_by(arm));
   sketcher.write_into(sketch);
   return sketch;
 } catch (const std::exception& refusal) {  // if the trials meet it too, the preflight says so
@@ -71,6 +71,11 @@ std::optional<proto::Sketch> sketch_of(const Arm& arm, const Cluster& cluster) t
 }
 
 }  // namespace
+
+std::string modelled_by(const Arm& arm) {
+  return !arm.backend.model.empty() && arm.settings.values.contains("schedule") ? arm.settings["schedule"]
+                                                                                : arm.backend.model;
+}
 
 void add_sketches(proto::Results& results, Registry& registry) {
   const proto::Experiment& experiment = results.experiment();

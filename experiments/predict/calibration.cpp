@@ -15,8 +15,6 @@ namespace {
 /// Of the root-mean-square relative error: less than this tells two fits apart no better than rounding does.
 constexpr double kNegligible = 2e-4;
 
-constexpr double kMostJitter = 0.3;
-
 bool is_rate(Unknown unknown) { return unknown <= Unknown::copy_rate; }
 
 std::string format_value(Unknown unknown, double value) {
@@ -46,7 +44,7 @@ class Fit {
 
   /// As far as the error stays within that, with the other unknowns fitted again.
   void raise_jitter(double tolerable) {
-    if (!values_.contains(Unknown::jitter)) return;
+    if (!values_.contains(Unknown::jitter) || unknowns_.size() == 1) return;
     const auto error_at = [&](double value) {
       set(Unknown::jitter, value);
       return minimise(1);

@@ -6,6 +6,9 @@
 
 namespace lockstep::predict {
 
+/// As for --jitter.
+inline constexpr double kMostJitter = 0.3;
+
 /// A quantity that a calibration can fit.
 enum class Unknown : std::uint8_t { link, host_link, copy_rate, latency, host_latency, jitter };
 

@@ -44,7 +44,8 @@ void add_accounts(Evidence& evidence, const std::set<Unknown>& known, Unknown la
     account.push_back(last);
     std::erase_if(account, [&](Unknown unknown) { return known.contains(unknown); });
   }
-  if (evidence.accounts[0] == evidence.accounts[1]) evidence.accounts.pop_back();
+  if (evidence.accounts[0].size() < evidence.accounts[1].size()) std::swap(evidence.accounts[0], evidence.accounts[1]);
+  if (evidence.accounts[0].size() > evidence.accounts[1].size() || !shares_hosts) evidence.accounts.pop_back();
 }
 
 /// Nothing but the exchange may have slowed it.
@@ -59,6 +60,25 @@ std::optional<double> step_alone_s(const Summary& summary, std::uint32_t workers
     if (row.control && row.workers == workers && row.figures) return row.figures->step_ms / 1e3;
   }
   return std::nullopt;
+}
+
+/// The standard deviation of the workers' times within a step, as a fraction of their mean.
+double measure_jitter(const proto::Results& run) {
+  double squares = 0;
+  double freedom = 0;
+  for (const proto::TrialResult& result : run.trials()) {
+    if (result.status() != proto::TrialResult::OK || std::ranges::count(result.warnings(), "oversubscribed") > 0) continue;
+    for (auto step = static_cast<int>(run.experiment().warmup()); step < result.ranks(0).steps_size(); ++step) {
+      std::vector<double> times;
+      for (const proto::RankRecord& rank : result.ranks()) {
+        if (step < rank.steps_size()) times.push_back(rank.steps(step).backward_end_s() - rank.steps(step).start_s());
+      }
+      const double usual = mean(times);
+      for (const double time : times) squares += usual > 0 ? std::pow(time / usual - 1, 2) : 0;
+      freedom += static_cast<double>(times.size() - 1);
+    }
+  }
+  return freedom > 0 ? std::min(kMostJitter, std::sqrt(squares / freedom)) : 0;
 }
 
 }  // namespace
@@ -143,6 +163,7 @@ proto::Replay replay_of(const proto::Results& run) {
   if (!step_s) throw InputError("it has no trial of none at one worker, which compare runs, to give the compute");
   const std::uint32_t batch = global_batch_of(run, 1);
   proto::Replay replay;
+  replay.set_jitter(measure_jitter(run));
   *replay.mutable_profile() =
       spread_over_layers(graph_of(experiment.work()), static_cast<int>(batch), Seconds(*step_s));
   replay.mutable_profile()->set_source(
@@ -187,10 +208,10 @@ Evidence evidence_of(const proto::Results& run) {
                                          counted(left_out, "row") + (left_out == 1 ? " was" : " were"), kMostPoints));
   }
 
-  std::set<Unknown> known;
-  if (!computes) known.insert(Unknown::jitter);
+  std::set known{Unknown::jitter};
+  // Processors have no link of their own to their host.
+  if (!is_on_gpus(experiment) && experiment.links().host_link_rate() == 0) known.insert(Unknown::host_link);
   if (experiment.links().emulated()) known.insert({Unknown::copy_rate, Unknown::latency, Unknown::host_latency});
-  if (experiment.links().emulated() && experiment.links().host_link_rate() == 0) known.insert(Unknown::host_link);
   const Unknown latency = any_spans_hosts(evidence) ? Unknown::latency : Unknown::host_latency;
   add_accounts(evidence, known, summary.sizes.size() > 1 ? latency : Unknown::jitter);
   return evidence;

@@ -7,6 +7,7 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/schedule/verifier.h"
+#include "experiments/director/sketches.h"
 #include "experiments/predict/compute_times.h"
 #include "experiments/predict/simulator.h"
 #include "experiments/rank/catalogue.h"
@@ -201,8 +202,7 @@ proto::TrialResult Predictor::result_of(const proto::Experiment& experiment, con
   result.set_busiest_link_bytes(std::llround(share * static_cast<double>(bytes)));
   if (!arm.backend.model.empty()) {
     result.add_warnings("bytes-modelled");
-    result.set_bytes_modelled_by(arm.settings.values.contains("schedule") ? arm.settings["schedule"]
-                                                                          : arm.backend.model);
+    result.set_bytes_modelled_by(modelled_by(arm));
   }
   if (result.prediction().bottleneck().empty()) result.add_warnings("no-limit");
   if (experiment.target_efficiency() > 0) find_least_rate(experiment, result);

@@ -11,7 +11,7 @@ namespace lockstep::predict {
 namespace {
 
 /// About a second's work.
-constexpr double kMostVisits = 1e8;
+constexpr double kMostVisits = 5e7;
 
 double seconds_at(double bytes, double rate) { return rate > 0 ? bytes / rate : 0; }
 

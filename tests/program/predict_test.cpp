@@ -59,7 +59,8 @@ TEST_CASE("a prediction equals the bandwidth bounds") {
   const std::string one_bucket = cluster + " --bucket 1GiB";
   CHECK(exchange_ms("ps" + one_bucket) == Approx((n - 1) * kCrossingMs * (1 + 1 / std::ceil(kGradient / kMiB))));
   CHECK(exchange_ms("ps:segment=4KiB" + one_bucket) == Approx((n - 1) * kCrossingMs).epsilon(1e-4));
-  CHECK(exchange_ms("ps:segment=128MiB" + one_bucket) == Approx(2 * (n - 1) * kCrossingMs));
+  CHECK(exchange_ms("ps:segment=64MiB,window=1GiB --model resnet18" + one_bucket) ==
+        Approx(2e3 * (n - 1) * 4 * 11'689'512 / kTenGbit));
   for (const int k : {1, n / 2, n}) {
     INFO(k << " dedicated servers" << cluster);
     const double bound_ms = 2.0 * n * (n - 1) / (n * n + k * n - 2 * k) * kCrossingMs;
@@ -73,7 +74,8 @@ TEST_CASE("a prediction has latency, in-host links, and the hosts' copying and s
   const std::string whole = " --bucket 1GiB --link 10Gbit/s --workers 16 ";
   const double ring_ms = 2 * 15.0 / 16 * kCrossingMs;
   CHECK(exchange_ms("nccl" + whole + "--latency 1ms") == Approx(ring_ms + 30));
-  CHECK(exchange_ms("halving:segment=128MiB" + whole + "--latency 1ms") == Approx(ring_ms + 8));
+  CHECK(exchange_ms("halving:segment=64MiB --model resnet18" + whole + "--latency 1ms") ==
+        Approx(ring_ms * 4 * 11'689'512 / kGradient + 8));
   CHECK(exchange_ms("nccl:schedule=tree" + whole) == exchange_ms("tree" + whole));
   // A chunk's 30 hops round two hosts leave one of them four times.
   CHECK(exchange_ms("nccl" + whole + "--workers-per-host 8 --latency 1ms --host-latency 10us") ==
@@ -146,14 +148,14 @@ TEST_CASE("the least bandwidth just reaches the target efficiency") {
 
 TEST_CASE("a calibration finds the figures that were planted") {
   const std::string set_up = "hierarchical --overlap off --workers-per-host 8 --link 10Gbit/s --workers 1,2,4,8,16";
-  const std::string planted = " --replay 400ms --jitter 3% --host-link 40Gbit/s";
+  const std::string planted = " --replay 400ms --jitter 3% --host-link 37Gbit/s";
   std::vector<Throughput> table;
   for (const Summary::Row& row : summarize(ask(set_up + planted)).rows) {
     if (row.requested) table.push_back({row.workers, row.figures->images_per_s.value});
   }
   const proto::Experiment fitted = ask(set_up, {"a table", table}).experiment();
   CHECK(fitted.replay().jitter() == Approx(0.03).epsilon(0.02));
-  CHECK(fitted.links().host_link_rate() == Approx(5e9).epsilon(0.02));
+  CHECK(fitted.links().host_link_rate() == Approx(37e9 / 8).epsilon(0.02));
   CHECK(predicted(set_up + ",256 --speedup 4", {"a table", table}).figures->step_ms ==
         Approx(predicted(set_up + ",256" + planted + " --replay 100ms").figures->step_ms).epsilon(0.005));
   table.erase(table.begin());
@@ -254,7 +256,7 @@ TEST_CASE("predict refuses what it cannot answer") {
   CHECK_THROWS_SAYING(
       ask("ring:segment=64 --workers 1024 --model vgg16" + cluster + " --bucket 1KiB --wire fp16 --copy-rate 1GB/s"),
       InputError, "too many to simulate");
-  CHECK_THROWS_SAYING(ask(build_path("tests/libbroken.so") + " --workers 4" + cluster), InputError, "4 workers");
+  CHECK_THROWS_SAYING(ask(build_path("tests/libbroken.so:mistake=doubled") + " --workers 4" + cluster), InputError, "is doubled");
   CHECK(predicted("ring --workers 4 --workers-per-host 4" + cluster).warnings.contains("no-limit"));
 }
 

@@ -21,6 +21,11 @@ constexpr double kCellGap = 6;
 constexpr double kNarrowestCell = 150;
 constexpr double kLeastCellsWidth = 620;
 
+constexpr const char* kMapCaption =
+    "Columns: the link between each host and the switch. Rows: the compute. Each cell has the fastest arm's "
+    "efficiency, "
+    "and its throughput over that of the next; arms too close to call share the strip.";
+
 class Map {
  public:
   explicit Map(const Summary& summary) : summary_(summary) {
@@ -30,11 +35,31 @@ class Map {
     cell_width_ = std::max(kNarrowestCell, kLeastCellsWidth / static_cast<double>(columns_));
   }
 
-  std::string draw() {
-    const double width = kLabelsWidth + cell_width_ * static_cast<double>(columns_);
-    const std::string title = fmt::format("Which arm is predicted to win, at {}", counted(most_workers(), "worker"));
-    double y = canvas_.paragraph({kMapMargin, kMapMargin - 4}, width, title, {.size = 19, .bold = true});
-    y = svg::draw_legend(canvas_, {kMapMargin, y + 10}, width, legend()) + 34;
+  std::string draw_sheet() {
+    const double y =
+        draw_grid(canvas_.paragraph({kMapMargin, kMapMargin - 4}, width(), title(), {.size = 19, .bold = true}));
+    const std::string caption =
+        kMapCaption + (" The first cell: " + summary_.conditions) + " " + join(summary_.notes, " ");
+    const double end =
+        canvas_.paragraph({kMapMargin, y + 8}, width(), caption, {.size = 11.5, .colour = svg::kMutedInk});
+    return canvas_.finish(width() + 2 * kMapMargin, end + kMapMargin - 4, title(), caption);
+  }
+
+  Figure::Drawing draw_element() {
+    const double height = draw_grid(0) + kCellGap;
+    return {canvas_.finish_inline(width() + 2 * kMapMargin, height, title()), width() + 2 * kMapMargin};
+  }
+
+ private:
+  [[nodiscard]] double width() const { return kLabelsWidth + cell_width_ * static_cast<double>(columns_); }
+  [[nodiscard]] std::string title() const {
+    return fmt::format("Which arm is predicted to win, at {}",
+                       counted(summary_.variants.front().rows.back().workers, "worker"));
+  }
+
+  /// Returns where it ends.
+  double draw_grid(double top) {
+    double y = svg::draw_legend(canvas_, {kMapMargin, top + 10}, width(), legend()) + 34;
     for (std::size_t index = 0; const Summary::Variant& variant : summary_.variants) {
       const double left = kMapMargin + kLabelsWidth + cell_width_ * static_cast<double>(index % columns_);
       const svg::Box cell{left, y, left + cell_width_ - kCellGap, y + kCellHeight};
@@ -46,19 +71,7 @@ class Map {
       draw_cell(variant, cell);
       if (++index % columns_ == 0) y += kCellHeight + kCellGap;
     }
-    const std::string caption =
-        "Columns: the link between each host and the switch. Rows: the compute. Each cell has the fastest arm's "
-        "efficiency, and its throughput over that of the next; arms too close to call share the strip. The first "
-        "cell: " +
-        summary_.conditions + " " + join(summary_.notes, " ");
-    y = canvas_.paragraph({kMapMargin, y + 8}, width, caption, {.size = 11.5, .colour = svg::kMutedInk});
-    return canvas_.finish(width + 2 * kMapMargin, y + kMapMargin - 4, title, caption);
-  }
-
- private:
-  [[nodiscard]] std::uint32_t most_workers() const {
-    const auto& rows = summary_.variants.front().rows;
-    return rows.back().workers;
+    return y;
   }
 
   [[nodiscard]] std::vector<svg::LegendEntry> legend() const {
@@ -109,7 +122,7 @@ class Map {
   }
 
   const Summary& summary_;
-  svg::Canvas canvas_;
+  svg::Canvas canvas_{"map"};
   std::vector<svg::Series> series_;
   std::size_t columns_ = 1;
   double cell_width_ = 0;
@@ -117,6 +130,8 @@ class Map {
 
 }  // namespace
 
-std::string draw_map(const Summary& summary) { return Map(summary).draw(); }
+std::string draw_map(const Summary& summary) { return Map(summary).draw_sheet(); }
+
+Figure draw_map_figure(const Summary& summary) { return {.wide = Map(summary).draw_element(), .caption = kMapCaption}; }
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "experiments/report/charts/arm_names.h"
 #include "experiments/report/charts/chart.h"
+#include "experiments/report/charts/map.h"
 #include "experiments/report/learning.h"
 #include "experiments/report/page/sections.h"
 #include "experiments/report/page/style.h"
@@ -21,8 +22,10 @@ Html show_figure(const Figure& figure) {
     return html("<div class=\"scroll {}\" tabindex=\"0\"><div style=\"min-width:{:.0f}px\">{}</div></div>\n", style,
                 kLeastScale * drawing.width, Html{drawing.svg});
   };
-  return html("<figure class=\"card chart\">\n{}{}<figcaption>{}</figcaption></figure>\n", show("wide", figure.wide),
-              show("narrow", figure.narrow), figure.caption);
+  const Html drawings = figure.narrow.svg.empty()
+                            ? show("", figure.wide)
+                            : html("{}{}", show("wide", figure.wide), show("narrow", figure.narrow));
+  return html("<figure class=\"card chart\">\n{}<figcaption>{}</figcaption></figure>\n", drawings, figure.caption);
 }
 
 /// What the reader must know before trusting the answer.
@@ -61,6 +64,11 @@ Html show_charts(const Subject& subject) {
       body += note(fmt::format("{}: the arm {}.", capitalized(summary.reproduction->labels[arm]),
                                explained_name(summary, summary.arms[arm])));
     }
+  }
+  if (!summary.variants.empty()) {
+    body += section(
+        "map", "Which arm wins where",
+        html("{}{}", show_figure(draw_map_figure(summary)), note("The rest of this page is of the first cell.")));
   }
   if (!summary.has_epochs()) return body;
   return html("{}{}", body,
