@@ -67,7 +67,8 @@ double measure_jitter(const proto::Results& run) {
   double squares = 0;
   double freedom = 0;
   for (const proto::TrialResult& result : run.trials()) {
-    if (result.status() != proto::TrialResult::OK || std::ranges::count(result.warnings(), "oversubscribed") > 0) continue;
+    if (result.status() != proto::TrialResult::OK || std::ranges::count(result.warnings(), "oversubscribed") > 0)
+      continue;
     for (auto step = static_cast<int>(run.experiment().warmup()); step < result.ranks(0).steps_size(); ++step) {
       std::vector<double> times;
       for (const proto::RankRecord& rank : result.ranks()) {
