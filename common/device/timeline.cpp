@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <utility>
 
 namespace lockstep {
@@ -9,6 +10,14 @@ namespace {
 
 /// Between a start and a stop. It bounds memory, and a GPU's events, however small the segments are.
 constexpr std::size_t kMostTimed = 16384;
+
+/// Whether its streams work at once, on the calling thread. The clock then times them, for much less than events cost.
+bool works_inline(Device& device) {
+  if (!device.shares_host_memory()) return false;
+  std::thread::id worker;
+  device.make_stream()->enqueue([&] { worker = std::this_thread::get_id(); });  // the stream's end waits for it
+  return worker == std::this_thread::get_id();
+}
 
 }  // namespace
 
@@ -22,6 +31,7 @@ struct Timeline::Log {
 
   std::mutex mutex;
   Device* device = nullptr;
+  bool is_inline = false;
   std::vector<Span> spans;
   std::vector<Queued> queued;
   std::vector<std::unique_ptr<Event>> spare_events;
@@ -41,7 +51,7 @@ Timeline::~Timeline() = default;
 
 void Timeline::start(Device& device) {
   const std::lock_guard lock(log_->mutex);
-  log_->device = &device;
+  if (std::exchange(log_->device, &device) != &device) log_->is_inline = works_inline(device);
   log_->spans.clear();
   log_->queued.clear();
   log_->timed = 0;
@@ -52,7 +62,7 @@ void Timeline::start(Device& device) {
 std::vector<Timeline::Span> Timeline::stop(Deadline deadline) {
   std::unique_lock lock(log_->mutex);
   running_ = false;
-  std::vector<Span> spans = std::exchange(log_->spans, {});
+  std::vector<Span> spans = log_->spans;  // a copy, so that the next step need not grow its own
   std::vector<Log::Queued> queued = std::exchange(log_->queued, {});
   if (log_->full_since) spans.push_back({{"trace", "too much work to record"}, *log_->full_since, Clock::now()});
   lock.unlock();
@@ -82,7 +92,7 @@ void Timeline::time(const Work& work, Stream* stream, const std::function<void()
     task();
     return;
   }
-  if (stream == nullptr) {
+  if (stream == nullptr || log_->is_inline) {
     lock.unlock();
     const TimePoint start = Clock::now();
     task();
