@@ -29,7 +29,7 @@ void Crew::admit(const TypedOptions& options) {
   Reception reception(terms_);
   coordinator_ = reception.open(options);
   Endpoint endpoint = coordinator_->endpoint();
-  spdlog::debug("the director is process {}, and listens on {}", getpid(), endpoint.text());
+  spdlog::debug("listening on {}; the director is process {}", endpoint.text(), getpid());
   if (endpoint.address == kEveryAddress) endpoint.address = kLoopback;
   std::vector<std::string> command = rank_command(endpoint, terms_.launch.world_size, terms_.timeout);
   command.insert(command.end(), {"--rank", "0", "--lives-on"});

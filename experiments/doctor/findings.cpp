@@ -123,8 +123,9 @@ std::vector<proto::Link> links_to_measure(const JobLayout& job) {
 std::string format_links(const JobLayout& job, const std::vector<proto::Link>& measured) {
   TextTable table({{"", "from", true}, {"", "to", true}, {"", "bandwidth"}, {"", "latency"}});
   for (const proto::Link& link : measured) {
+    const double bits = std::stod(fmt::format("{:.2e}", 8 * link.rate()));  // three digits are all that it deserves
     table.add({rank_and_host(job, static_cast<Rank>(link.from())), rank_and_host(job, static_cast<Rank>(link.to())),
-               format_rate(link.rate()), format_figure(1e6 * link.latency_s()) + " µs"});
+               format_rate(bits / 8), format_figure(1e6 * link.latency_s()) + " µs"});
   }
   return "Measured between hosts, one TCP connection at a time; latency is half the median round trip.\n" +
          table.format();

@@ -1,0 +1,6 @@
+# These run the program under launchers, and on hosts that are network namespaces.
+if(LOCKSTEP_SANITIZE)
+  return()
+endif()
+lockstep_add_tests(cluster FOLDERS . SOURCES ../program/program.cpp PRIVATE lockstep_experiments)
+add_dependencies(cluster_tests lockstep faulty)
