@@ -101,7 +101,7 @@ void add_job(std::vector<Fact>& facts, const proto::Job& job) {
   std::map<std::string, std::set<std::string>> kinds;
   for (const proto::Job::Member& member : job.members()) {
     const proto::Machine& machine = member.machine();
-    hosts.insert(machine.host());
+    hosts.insert(member.address());
     kinds["processors"].insert(machine.processor());
     kinds["cores"].insert(std::to_string(machine.cores()));
     kinds["interfaces"].insert(member.interface());

@@ -93,6 +93,18 @@ TEST_CASE("the busiest link is shown against its bound, with each arm's machines
                  ContainsSubstring("ring</td><td>4</td><td>0</td><td>2, emulated</td><td>2 × 10 Gbit/s"));
 }
 
+TEST_CASE("a job's hosts are told apart by address, since they may share a name") {
+  proto::Results results = uneven_race(0, 4);
+  for (std::uint32_t rank = 0; rank < 6; ++rank) {
+    proto::Job::Member& member = *results.mutable_job()->add_members();
+    member.set_rank(rank);
+    member.set_address("10.0.0." + std::to_string(rank / 2));
+    member.mutable_machine()->set_host("twin");
+  }
+  CHECK_THAT(section_of(results, "links"), ContainsSubstring("ring</td><td>4</td><td>0</td><td>2</td><td>2</td>"));
+  CHECK(occurrences(section_of(results, "setup"), "twin</td><td>2</td>") == 3);
+}
+
 TEST_CASE("the timeline shows the median step, and the spans of a traced one") {
   proto::Results results = make_results({"ring"}, {1}, 3);
   add_trial(results, "ring", 1, {900, 900, 900, 900});

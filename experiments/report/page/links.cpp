@@ -100,6 +100,10 @@ Html tabulate_machines(const Subject& subject, const RowList& rows) {
     for (const proto::TrialResult* trial : trials) {
       for (const proto::RankRecord& rank : trial->ranks()) hosts.insert(rank.host());
     }
+    if (run->has_job()) hosts.clear();  // whose hosts may share a name
+    for (const proto::Job::Member& member : run->job().members()) {
+      if (member.rank() < row->workers + row->dedicated_servers) hosts.insert(member.address());
+    }
     const bool imagined = links.emulated() || row->predicted();
     const std::size_t machines = imagined ? grouped : hosts.size();
     const std::string remark = imagined             ? ", " + row->origin

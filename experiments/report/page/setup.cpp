@@ -47,10 +47,10 @@ Html list_facts(const std::vector<const proto::Results*>& runs) {
 
 Html tabulate_hosts(const proto::Job& job) {
   std::vector<std::string_view> order;
-  std::map<std::string_view, std::vector<const proto::Job::Member*>> hosts;
+  std::map<std::string_view, std::vector<const proto::Job::Member*>> hosts;  // by address, since names may repeat
   for (const proto::Job::Member& member : job.members()) {
-    if (!hosts.contains(member.machine().host())) order.push_back(member.machine().host());
-    hosts[member.machine().host()].push_back(&member);
+    if (!hosts.contains(member.address())) order.push_back(member.address());
+    hosts[member.address()].push_back(&member);
   }
   Table table({{"Host", true},
                {"Ranks"},
