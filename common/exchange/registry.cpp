@@ -15,9 +15,9 @@ bool is_plugin_path(const std::string& name) { return name.find('/') != std::str
 void Registry::add(Backend backend) {
   if (!backend.create) throw InputError(fmt::format("the backend {} has no create()", in_quotes(backend.name)));
   const auto module =
-      std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.name == backend.name && !entry.backend; });
-  (module == entries_.end() ? entries_.emplace_back() : *module) = {
-      backend.name, backend.summary, {}, std::move(backend)};
+      std::ranges::find_if(entries_, [&](const Entry& known) { return known.name == backend.name && !known.backend; });
+  Entry entry{backend.name, backend.summary, {}, std::move(backend)};
+  (module == entries_.end() ? entries_.emplace_back() : *module) = std::move(entry);
 }
 
 void Registry::add_module(const std::string& name, const std::string& summary, const std::string& needs) {
