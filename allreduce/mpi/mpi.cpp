@@ -112,8 +112,16 @@ std::vector<std::string> mpirun(const Settings& settings, int ranks) {
   std::vector<std::string> command{LOCKSTEP_MPIRUN, "--quiet", "--oversubscribe", "--bind-to", "none"};
   for (const auto& [name, value] : parameters(settings)) command.insert(command.end(), {"--mca", name, value});
   // On this machine and its loopback alone, even inside a scheduler's allocation.
-  command.insert(command.end(), {"--mca", "plm", "isolated", "--mca", "ras", "^slurm,gridengine,tm,lsf"});
-  command.insert(command.end(), {"--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"});
+  command.insert(command.end(), {"--mca", "btl_tcp_if_include", "lo"});
+  if constexpr (OMPI_MAJOR_VERSION >= 5) {
+    // Its mpirun is another program, with other names, whose own port cannot be kept to loopback.
+    std::erase(command, "--quiet");
+    command.insert(command.end(), {"--prtemca", "plm", "ssh", "--prtemca", "plm_ssh_agent", "false"});
+    command.insert(command.end(), {"--prtemca", "ras", "^slurm,gridengine,pbs,lsf"});
+  } else {
+    command.insert(command.end(), {"--mca", "plm", "isolated", "--mca", "ras", "^slurm,gridengine,tm,lsf"});
+    command.insert(command.end(), {"--mca", "oob_tcp_if_include", "lo"});
+  }
   if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
   command.insert(command.end(), {"-np", std::to_string(ranks)});
   return command;

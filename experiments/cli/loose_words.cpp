@@ -34,7 +34,7 @@ bool starts_with_unit(const std::string& word) {
 
 /// What goes between a value and the next word, if that is more of it.
 std::optional<std::string> joint(const OptionUsage& option, const std::string& value, const std::string& next) {
-  const bool is_path = option.value == "PATH" || option.value == "FILE" || option.value == "DIR";
+  const bool is_path = option.value == "PATH" || option.value == "FILE" || option.value.starts_with("DIR");
   if (is_path || value.empty() || next.empty() || next[0] == '-') return std::nullopt;
   if (value.ends_with(',') || next[0] == ',') return "";
   if (access(next.c_str(), F_OK) == 0 && next != "..") return std::nullopt;  // an operand, whatever it looks like
