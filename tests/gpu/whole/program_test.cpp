@@ -1,4 +1,6 @@
 // The program itself, with the stand-in preloaded. Its times mean nothing, and no test looks at them.
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -58,15 +60,20 @@ TEST_CASE("on GPUs, a run that is killed and resumed ends with the weights of an
   const std::string arm = GENERATE("ps", "nccl");
   const Stripes data(8);
   const FourGpus gpus;
-  const std::string command = "train " + arm + " --data " + data.folder.path() + kTiny +
-                              "--workers 2 --batch 4 --epochs 3 --augment crop --save w.safetensors --verbose ";
+  const std::string command = "train " + arm + " --data " + data.folder.path() +
+                              " --model lenet5 --image-size 12 --workers 2 --batch 4 --epochs 12 --augment crop "
+                              "--save w.safetensors --verbose --out run ";
   Lockstep unbroken(command);
   REQUIRE(unbroken.wait() == 0);
 
   Lockstep killed(command);
-  const std::string checkpoint = killed.path("run/checkpoints-of-trial-0/epoch-1");
+  const auto has_checkpoint = [&] {
+    return std::ranges::any_of(std::array{"1", "2", "3", "4", "5", "6"}, [&](const char* epoch) {
+      return std::filesystem::exists(killed.path("run/checkpoints-of-trial-0/epoch-") + epoch);
+    });
+  };
   const Deadline deadline = deadline_in(Seconds(100));
-  while (!std::filesystem::exists(checkpoint) && Clock::now() < deadline) std::this_thread::sleep_for(Seconds(0.002));
+  while (!has_checkpoint() && Clock::now() < deadline) std::this_thread::sleep_for(Seconds(0.002));
   kill(killed.id(), SIGKILL);
   REQUIRE_FALSE(killed.left_ranks_behind());
 
