@@ -105,7 +105,7 @@ def main() -> int:
         found |= {("PyTorch", n): train_pytorch(training, test, n, options.epochs, seed) for n in WORKERS}
         for key, accuracy in found.items():
             percents.setdefault(key, []).append(100 * accuracy)
-        print(f"seed {seed} is done", file=sys.stderr)
+        print(f"seed {seed}:", *(f"{name} at {n}: {x:.2%};" for (name, n), x in found.items()), file=sys.stderr)
 
     print(f"Top-1 accuracy in per cent after {options.epochs} epoch(s), against PyTorch {torch.__version__}")
     print("trainer  workers  global batch   mean  difference  by seed")
