@@ -72,13 +72,18 @@ class Question {
     const auto* table = std::get_if<Table>(&basis_.figures);
     if (table != nullptr && table->front().workers != 1)
       refuse_basis("it needs a row for 1 worker, which gives the step time");
+    for (const std::string& speedup : speedups) parse_speedup(speedup);  // before any wait
+    target_efficiency_ = parse_fraction("--target-efficiency", options_.text("--target-efficiency", "0"), 1);
+    if (options_.has("--target-efficiency") && target_efficiency_ == 0) {
+      throw InputError("--target-efficiency must be above 0, such as 0.9 or 90%");
+    }
     find_compute(links.front(), replays.front());
     calibrate(links.front(), replays.front());
 
     std::vector<proto::Results> variants;
     for (const std::string& replay : replays) {
       for (const std::string& speedup : speedups) {
-        const double factor = speedup.empty() ? 1 : parse_speedup(speedup);
+        const double factor = parse_speedup(speedup);
         const std::string name = speedups.size() == 1 && factor == 1 ? replay : fmt::format("{} {:g}×", replay, factor);
         calibration_.record.add_computes(printable(trim(name)));
         for (const std::string& link : links) variants.push_back(predict_one(link, replay, factor));
@@ -93,6 +98,7 @@ class Question {
 
  private:
   static double parse_speedup(std::string text) {
+    if (text.empty()) return 1;
     for (const std::string_view times : {"x", "X", "×"}) {
       if (text.ends_with(times)) text.resize(text.size() - times.size());
     }
@@ -209,6 +215,12 @@ class Question {
     return predict::evidence_of(std::get<Table>(basis_.figures), experiment, known, registry_);
   }
 
+  /// Whether it holds for the prediction, whatever is fitted. A run has a cluster of its own, so another is a question.
+  [[nodiscard]] bool is_given(Unknown unknown) const {
+    return typed_.has(predict::option_of(unknown)) ||
+           (run_ != nullptr && typed_.has("--cluster") && unknown != Unknown::jitter);
+  }
+
   /// A cluster file's in-host rate gives way to what is fitted.
   void forget_guesses(proto::Experiment& experiment) const {
     if (run_ != nullptr || typed_.has("--host-link") || experiment.workers_per_host() == 1) return;
@@ -223,8 +235,14 @@ class Question {
       evidence.source = basis_.name;
       return predict::calibrate(std::move(evidence), predictor_);
     });
+    if (run_ != nullptr && !is_exchange(run_->experiment()) && !is_given(Unknown::jitter)) {
+      calibration_.values[Unknown::jitter] = predict::replay_of(*run_).jitter();
+    }
+    if (typed_.has("--cluster") && !is_given(Unknown::link) && calibration_.values.contains(Unknown::link)) {
+      calibration_.record.add_notes("The fitted link replaces that of --cluster.");
+    }
     for (const auto& [unknown, value] : calibration_.values) {
-      if (!typed_.has(predict::option_of(unknown))) continue;
+      if (!is_given(unknown)) continue;
       calibration_.record.add_notes(
           fmt::format("The prediction has the {} that was given, not the fitted one.", predict::option_of(unknown)));
     }
@@ -258,6 +276,14 @@ class Question {
         if (experiment.work().global_batch() % count == 0) workers.Add(count);
       }
     }
+    if (!typed_.has("--workers") && workers.size() == 1)
+      throw InputError("give the --workers that --global-batch divides among");
+    if (experiment.replay().straggler().rank() >= *workers.rbegin())
+      throw InputError("the straggler's rank is beyond --workers");
+    const bool spans_hosts = experiment.workers_per_host() > 0 && *workers.rbegin() > experiment.workers_per_host();
+    if (spans_hosts && experiment.links().link_rate() == 0 && !calibration_.values.contains(Unknown::link)) {
+      throw InputError("the calibration says nothing of the link between hosts: give it, as in --link 10Gbit/s");
+    }
     if (!extends_) return;
     const auto was_run = [&](std::uint32_t count) {
       return std::ranges::count(run_->experiment().workers(), count) > 0;
@@ -271,20 +297,17 @@ class Question {
     results.set_origin("predicted");
     results.clear_libraries();
     proto::Experiment& experiment = *results.mutable_experiment();
-    if (!calibration_.record.calibrated_on().empty()) forget_guesses(experiment);
-    for (const auto& [unknown, value] : calibration_.values) {
-      if (!typed_.has(predict::option_of(unknown))) predict::set_value(unknown, value, experiment);
+    const auto& fitted = calibration_.values;
+    if (fitted.contains(Unknown::copy_rate)) forget_guesses(experiment);
+    for (const auto& [unknown, value] : fitted) {
+      if (!is_given(unknown)) predict::set_value(unknown, value, experiment);
     }
     if (speedup != 1) {
       proto::Profile& profile = *experiment.mutable_replay()->mutable_profile();
       predict::retime(profile, compute_time(profile, profile.batch()).count() / speedup, profile.batch());
       profile.set_source(fmt::format("{}, made {:g} times as fast", profile.source(), speedup));
     }
-    if (options_.has("--target-efficiency")) {
-      experiment.set_target_efficiency(parse_fraction("--target-efficiency", options_.text("--target-efficiency"), 1));
-      if (experiment.target_efficiency() == 0)
-        throw InputError("--target-efficiency must be above 0, such as 0.9 or 90%");
-    }
+    experiment.set_target_efficiency(target_efficiency_);
     experiment.set_warmup(0);
     experiment.set_steps(1);
     experiment.set_repeats(1);
@@ -305,6 +328,7 @@ class Question {
   predict::Predictor predictor_{registry_};
   std::optional<proto::Replay> compute_;
   predict::Calibration calibration_;
+  double target_efficiency_ = 0;
   bool extends_ = false;
 };
 

@@ -8,6 +8,7 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/cli/interpret.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/report/json.h"
 #include "worker/replay/profile.h"
@@ -65,11 +66,11 @@ proto::Replay choose_replay(const Options& options, proto::Work& work) {
   return replay;
 }
 
-void read_straggler(const std::string& text, std::uint32_t most_workers, proto::Replay::Straggler& straggler) {
+void read_straggler(const std::string& text, std::uint32_t workers, proto::Replay::Straggler& straggler) {
   const std::vector<std::string> parts = split(text, ':');
   if (parts.size() != 2)
     throw InputError("--straggler takes RANK:DELAY, such as 1:20ms or 1:10%, not " + in_quotes(text));
-  straggler.set_rank(parse_count("the straggler's rank", parts[0], 0, most_workers - 1));
+  straggler.set_rank(parse_count("the straggler's rank", parts[0], 0, workers - 1));
   if (parts[1].ends_with('%')) {
     straggler.set_extra_fraction(parse_fraction("the straggler's delay", parts[1], 10));
   } else {
@@ -103,7 +104,10 @@ void read_replay(const Options& options, proto::Experiment& experiment) {
   replay = choose_replay(options, *experiment.mutable_work());
   replay.set_jitter(parse_fraction("--jitter", options.text("--jitter", "0"), 0.3));
   if (options.has("--straggler")) {
-    read_straggler(options.text("--straggler"), *experiment.workers().rbegin(), *replay.mutable_straggler());
+    // predict may choose its worker counts later.
+    const bool open_ended = options.command == "predict";
+    read_straggler(options.text("--straggler"), open_ended ? most_workers(options) : *experiment.workers().rbegin(),
+                   *replay.mutable_straggler());
   }
 }
 

@@ -8,6 +8,7 @@
 #include <boost/math/tools/minima.hpp>
 
 #include "common/base/units.h"
+#include "experiments/report/forecast.h"
 
 namespace lockstep::predict {
 namespace {
@@ -44,14 +45,15 @@ class Fit {
 
   /// As far as the error stays within that, with the other unknowns fitted again.
   void raise_jitter(double tolerable) {
-    if (!values_.contains(Unknown::jitter) || unknowns_.size() == 1) return;
+    // The error of a model that does not fit is no noise, and leaves no room for more jitter.
+    if (!values_.contains(Unknown::jitter) || unknowns_.size() == 1 || error_ > kPoorFit) return;
     const auto error_at = [&](double value) {
       set(Unknown::jitter, value);
       return minimise(1);
     };
     double allowed = jitter();
     for (double stride = (kMostJitter - allowed) / 2; stride > 1e-5; stride /= 2) {
-      if (error_at(allowed + stride) <= tolerable) allowed += stride;
+      if (error_at(allowed + stride) <= tolerable && !is_too_slow_everywhere()) allowed += stride;
     }
     error_ = error_at(allowed);
   }
@@ -97,6 +99,12 @@ class Fit {
   void set(Unknown unknown, double value) {
     values_[unknown] = value;
     for (Evidence::Point& point : points_) set_value(unknown, value, point.experiment);
+  }
+
+  bool is_too_slow_everywhere() {
+    return std::ranges::all_of(points_, [&](const Evidence::Point& point) {
+      return predictor_->step_s(point.experiment, point.trial) > point.seconds;
+    });
   }
 
   double rms_error() {

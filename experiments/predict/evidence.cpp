@@ -54,10 +54,12 @@ bool is_clean(const Summary::Row& row) {
          !row.warnings.contains("shared-gpu") && !row.warnings.contains("input-bound");
 }
 
-/// What a step took with no exchange, at that worker count.
+/// What a step took with no exchange, at that worker count. `train` has no control, and gives its compute alone.
 std::optional<double> step_alone_s(const Summary& summary, std::uint32_t workers) {
   for (const Summary::Row& row : summary.rows) {
-    if (row.control && row.workers == workers && row.figures) return row.figures->step_ms / 1e3;
+    if (row.workers != workers || !row.figures) continue;
+    if (row.control) return row.figures->step_ms / 1e3;
+    if (summary.command == "train") return (row.figures->input_ms + row.figures->compute_ms) / 1e3;
   }
   return std::nullopt;
 }
@@ -100,6 +102,11 @@ Evidence evidence_of(const std::vector<Throughput>& table, proto::Experiment exp
   if (!arm.backend.synchronises) throw InputError("the first arm, which it is taken for, exchanges nothing");
   const std::uint64_t bytes = total_elements(experiment.replay().profile()) * sizeof(float);
   Evidence evidence{.notes = {fmt::format("The table is taken to be of {}.", arm.name)}};
+  if (const double rate = experiment.links().link_rate(); rate > 0) {
+    evidence.notes.back() += fmt::format(
+        " It is taken to have had {} a host and {} between them; to ask about another link, list that one first.",
+        counted(experiment.workers_per_host(), "worker"), format_rate(rate));
+  }
   for (const auto& [workers, images_per_s] : table) {
     if (workers == 1) continue;
     if (experiment.work().global_batch() % workers != 0) {
@@ -160,9 +167,10 @@ Evidence evidence_of(const NcclLog& log, std::uint32_t workers_per_host, double 
 proto::Replay replay_of(const proto::Results& run) {
   const proto::Experiment& experiment = run.experiment();
   if (experiment.has_replay()) return experiment.replay();
-  const std::optional<double> step_s = step_alone_s(summarize(run), 1);
-  if (!step_s) throw InputError("it has no trial of none at one worker, which compare runs, to give the compute");
-  const std::uint32_t batch = global_batch_of(run, 1);
+  const std::uint32_t workers = is_train(experiment) ? experiment.workers(0) : 1;
+  const std::optional<double> step_s = step_alone_s(summarize(run), workers);
+  if (!step_s) throw InputError(fmt::format("it has no trial at {} to give the compute", counted(workers, "worker")));
+  const std::uint32_t batch = global_batch_of(run, workers) / workers;
   proto::Replay replay;
   replay.set_jitter(measure_jitter(run));
   *replay.mutable_profile() =

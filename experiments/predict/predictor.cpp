@@ -165,8 +165,8 @@ void Predictor::find_least_rate(proto::Experiment experiment, proto::TrialResult
   const bool between_hosts = spans_hosts(experiment, trial);
   proto::Trial alone;
   alone.set_workers(1);
-  alone.set_batch(trial.batch());  // times are in proportion to the batch, so this holds for strong scaling too
-  const double ideal_s = compute_times_of(experiment, alone).longest_mean();
+  alone.set_batch(std::max(experiment.work().batch(), experiment.work().global_batch()));
+  const double ideal_s = compute_times_of(experiment, alone).longest_mean() * trial.batch() / alone.batch();
   const auto efficiency_at = [&](double rate) {
     proto::Links& links = *experiment.mutable_links();
     between_hosts ? links.set_link_rate(rate) : links.set_host_link_rate(rate);

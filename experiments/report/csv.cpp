@@ -68,7 +68,8 @@ Record record_of(const Summary& summary, const Summary::Row& row) {
           {"seconds_to_target", row.at_target ? number(row.at_target->seconds.value) : ""},
           {"input_ms", if_learnt(number(figures.input_ms))},
           {"bottleneck", text(row.bottleneck)},
-          {"least_gbit_s", row.need && row.need->least_rate > 0 ? gigabits(row.need->least_rate) : ""}};
+          {"least_gbit_s", row.need && row.need->least_rate > 0 ? gigabits(row.need->least_rate) : ""},
+          {"best_efficiency", row.need ? number(row.need->best_efficiency) : ""}};
 }
 
 Record record_of(const Summary::Row& row, const Summary::Epoch& epoch) {

@@ -17,6 +17,12 @@ namespace {
 /// Arms within this of each other are not told apart. The simulator's mean error against emulated runs is less.
 constexpr double kTooClose = 0.03;
 
+bool fits_poorly(const Summary& summary) {
+  double errors = 0;
+  for (const Summary::FitPoint& point : summary.fit) errors += std::abs(point.error());
+  return errors > kPoorFit * static_cast<double>(summary.fit.size());
+}
+
 std::string describe_fit(const Summary& summary, const proto::Forecast& forecast) {
   std::vector<double> errors;
   std::uint32_t most_workers = 0;
@@ -30,6 +36,7 @@ std::string describe_fit(const Summary& summary, const proto::Forecast& forecast
       forecast.fitted().empty() ? "nothing, since all was given"
                                 : format_list({forecast.fitted().begin(), forecast.fitted().end()}),
       counted(errors.size(), "point"), mean(errors), std::ranges::max(errors));
+  if (fits_poorly(summary)) text += " So the model does not describe these figures: check the arm, link and batch.";
   if (std::cmp_less_equal(errors.size(), forecast.fitted_size())) {
     text += " With no more points than fitted quantities, a small error proves nothing.";
   }
@@ -48,7 +55,7 @@ std::string describe_omissions(const proto::Experiment& experiment) {
   absent.emplace_back("congestion in the switch");
   absent.emplace_back("input");
   return "It leaves out " + format_list(absent) +
-         ". Each would add time, and more as a cluster grows, so take the throughputs for best cases.";
+         ". Each would add time, and more as a cluster grows, unless a calibration has stood in for it.";
 }
 
 /// Its rows go where the prediction has none of its own.
@@ -152,6 +159,10 @@ void add_forecast(Summary& summary, const proto::Results& results) {
                          "clusters of 128 GPUs have been a tenth slower. Give --calibrate if you have figures."
                        : describe_fit(summary, forecast)};
   summary.notes.insert(summary.notes.end(), forecast.notes().begin(), forecast.notes().end());
+  if (!summary.fit.empty() && results.experiment().workers_per_host() == 0) {
+    summary.notes.emplace_back(
+        "However many, all workers share one host. For several, give --workers-per-host and --link.");
+  }
   summary.notes.push_back(describe_omissions(results.experiment()));
   for (std::string& note : summary.notes) note = printable(note);
 }
@@ -205,6 +216,7 @@ Statement state_prediction(const Summary& summary) {
         fmt::format("; for {:g}% efficiency {} needs {}", 100 * *summary.target_efficiency, best.arm,
                     best.need->least_rate > 0 ? describe_need(*best.need) : "more than a faster link");
   }
+  if (fits_poorly(summary)) statement.evidence += "; but the calibration failed, so do not trust this";
   return statement;
 }
 

@@ -6,6 +6,9 @@
 /// What is particular to the report of `predict`.
 namespace lockstep {
 
+/// A calibration whose relative error is beyond this has not described its figures.
+inline constexpr double kPoorFit = 0.15;
+
 /// Adds the calibration, the notes, the other variants, and the rows of the run that it extends.
 void add_forecast(Summary& summary, const proto::Results& results);
 

@@ -15,7 +15,7 @@
 #include "experiments/presets/mxnet.h"
 #include "experiments/presets/singa.h"
 #include "experiments/report/results_store.h"
-#include "experiments/report/summary.h"
+#include "experiments/report/wording.h"
 #include "tests/program/program.h"
 #include "tests/support/catch.h"
 #include "worker/replay/profile.h"
@@ -142,6 +142,11 @@ TEST_CASE("the least bandwidth just reaches the target efficiency") {
   CHECK(efficiency_at(rate) >= 0.9);
   CHECK(efficiency_at(0.99 * rate) < 0.9);
 
+  const std::string strong =
+      "ring --replay v100 --global-batch 256 --workers 8 --straggler 0:20ms --target-efficiency 0.7 --link ";
+  const double needed = predicted(strong + "1Gbit/s").need->least_rate;
+  CHECK(*predicted(strong + fmt::format("{}bytes/s", needed)).figures->efficiency == Approx(0.7).epsilon(1e-3));
+
   const Summary::Need hopeless = *predicted(ring + "--straggler 1:25%").need;
   CHECK(hopeless.least_rate == 0);
   CHECK(hopeless.best_efficiency == Approx(0.8));
@@ -170,6 +175,14 @@ TEST_CASE("a calibration finds the figures that were planted") {
   CHECK(from_log.workers_per_host() == 8);
   CHECK(from_log.links().link_rate() == Approx(40e9).epsilon(0.005));
   CHECK(from_log.links().latency_s() == Approx(50e-6).epsilon(0.01));
+}
+
+TEST_CASE("a calibration invents nothing that its figures do not show") {
+  const Basis perfect{"a table", std::vector<Throughput>{{1, 100}, {2, 203}, {4, 404}, {8, 806}}};
+  CHECK(*predicted("ring --workers-per-host 1 --workers 256", perfect).figures->efficiency == Approx(1).epsilon(1e-3));
+  CHECK_THROWS_SAYING(ask("ring --workers-per-host 8 --workers 16", perfect), InputError, "says nothing of the link");
+  const Summary misfit = summarize(ask("ring --link 1Gbit/s --workers 16", perfect));
+  CHECK_THAT(state_verdict(misfit).sentence(), ContainsSubstring("do not trust this"));
 }
 
 TEST_CASE("calibrated up to two hosts, it predicts the larger points of published tables") {
@@ -259,6 +272,8 @@ TEST_CASE("predict refuses what it cannot answer") {
       InputError, "too many to simulate");
   CHECK_THROWS_SAYING(ask(build_path("tests/libbroken.so:mistake=doubled") + " --workers 4" + cluster), InputError,
                       "is doubled");
+  CHECK_THROWS_SAYING(ask("--workers 2 --straggler 2:1ms" + cluster), InputError, "straggler's rank");
+  CHECK(predicted("--straggler 2:1ms" + cluster).figures->wait_ms > 0);
   CHECK(predicted("ring --workers 4 --workers-per-host 4" + cluster).warnings.contains("no-limit"));
 }
 
