@@ -32,6 +32,7 @@ int main(int argc, char** argv) {
   using namespace lockstep;  // NOLINT(google-build-using-namespace)
   const auto program = [&] {
     std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, we could not learn how a rank ended
+    std::signal(SIGXFSZ, SIG_IGN);  // so that ulimit -f fails a write, as a full disk does
     spdlog::set_default_logger(spdlog::stderr_color_mt("lockstep"));
     spdlog::set_pattern("%^%l%$: %v");
     const auto options = parse_command_line({argv, argv + argc});

@@ -3,14 +3,17 @@
 
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
 #include <mutex>
 
 #include <fmt/core.h>
 
 #include "allreduce/schedules/schedules.h"
 #include "common/base/error.h"
+#include "common/base/units.h"
 #include "common/exchange/reducer.h"
 #include "common/exchange/registry.h"
+#include "common/transport/proof.h"
 
 namespace lockstep {
 namespace {
@@ -107,9 +110,33 @@ class MpiReducer final : public Reducer {
   bool aborted_ = false;
 };
 
+/// Runs mpirun with folders of its own, and removes them however it ends. Left to itself it leaves files behind when it
+/// is killed, and may crash or hang when it is told to stop. So it is simply killed, and its ranks die with it.
+constexpr const char* kTidily = R"sh(
+  trap 'trap "" TERM; wait; rm -rf "$session" "$memory"' EXIT
+  trap 'kill -KILL $! 2>/dev/null; exit 1' TERM
+  session=${TMPDIR:-/tmp}/$0 memory=/dev/shm/$0
+  mkdir -m 700 "$session" || exit
+  mkdir -m 700 "$memory" 2>/dev/null || memory=$session
+  OMPI_MCA_orte_tmpdir_base=$session OMPI_MCA_btl_vader_backing_directory=$memory "$@" &
+  wait $! 2>/dev/null
+)sh";
+
+/// Open MPI maps more than there may be room for, and a page that is refused later is a SIGBUS.
+void require_shared_memory(int ranks) {
+  constexpr std::size_t kSegment = 4 * kMiB + 4 * kKiB;
+  std::error_code missing;
+  const std::uintmax_t room = std::filesystem::space("/dev/shm", missing).available;
+  if (missing || room >= ranks * kSegment) return;
+  throw InputError(fmt::format(
+      "Open MPI needs {} in /dev/shm, which has {} free; enlarge it (docker run --shm-size) or use mpi:transport=tcp",
+      format_bytes(ranks * kSegment), format_bytes(room)));
+}
+
 std::vector<std::string> mpirun(const Settings& settings, int ranks) {
+  std::vector<std::string> command{"/bin/sh", "-c", kTidily, "lockstep-mpi-" + fresh_challenge().substr(0, 12)};
   // Unbound, like every other arm's ranks.
-  std::vector<std::string> command{LOCKSTEP_MPIRUN, "--quiet", "--oversubscribe", "--bind-to", "none"};
+  command.insert(command.end(), {LOCKSTEP_MPIRUN, "--quiet", "--oversubscribe", "--bind-to", "none"});
   for (const auto& [name, value] : parameters(settings)) command.insert(command.end(), {"--mca", name, value});
   // On this machine and its loopback alone, even inside a scheduler's allocation.
   command.insert(command.end(), {"--mca", "btl_tcp_if_include", "lo"});
@@ -139,8 +166,9 @@ LOCKSTEP_PLUGIN(registry) {
       lockstep::Setting::choice("transport", "shm", {"shm", "tcp"}, "Open MPI's shared memory, or its TCP")};
   backend.check = [](const lockstep::Settings& settings, const lockstep::Cluster& cluster,
                      std::size_t /*arena_bytes*/) {
-    if (cluster.hosts() == 1 || settings["transport"] == "tcp") return;
-    throw lockstep::InputError("shared memory cannot span hosts; use mpi:transport=tcp");
+    if (settings["transport"] == "tcp") return;
+    if (cluster.hosts() > 1) throw lockstep::InputError("shared memory cannot span hosts; use mpi:transport=tcp");
+    lockstep::require_shared_memory(cluster.workers);
   };
   backend.launcher = lockstep::mpirun;
   backend.obstacle = [] { return access(LOCKSTEP_MPIRUN, X_OK) == 0 ? "" : "mpirun is missing: install openmpi-bin"; };

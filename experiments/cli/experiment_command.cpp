@@ -63,8 +63,7 @@ bool resumes(const Options& options) {
   if (!options.has("--resume")) return false;
   if (!options.has("--out")) throw InputError("--resume needs the --out of the run that it continues");
   if (options.has("--overwrite")) throw InputError("give --resume or --overwrite, not both");
-  std::error_code error;
-  return fs::exists(options.path("--out") + "/results.json", error);
+  return can_resume(options.path("--out"));
 }
 
 void announce(const proto::Results& results, const std::string& data) {

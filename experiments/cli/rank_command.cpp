@@ -1,3 +1,7 @@
+#include <sys/prctl.h>
+
+#include <csignal>
+
 #include "common/base/error.h"
 #include "experiments/cli/commands.h"
 #include "experiments/cli/joint.h"
@@ -21,6 +25,7 @@ std::string required_variable(const std::string& name) {
 bool run_rank(const Options& options) {
   const std::string token = required_variable(kTokenVariable);
   const std::string rank = options.has("--rank") ? options.text("--rank") : required_variable("OMPI_COMM_WORLD_RANK");
+  if (!options.has("--rank")) prctl(PR_SET_PDEATHSIG, SIGKILL);  // our mpirun is simply killed when a trial fails
   const Member::Ticket ticket{
       .coordinator = Endpoint::parse(options.text("--coordinator")),
       .token = token,

@@ -1,6 +1,7 @@
 #include "experiments/director/results_folder.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/file.h>
 
 #include <array>
@@ -12,6 +13,7 @@
 #include "common/base/error.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "experiments/director/rescue.h"
 #include "experiments/rank/checkpoints.h"
 #include "experiments/report/results_store.h"
 
@@ -21,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 bool worth_keeping(const fs::path& folder) {
+  if (rescued_results(folder)) return true;
   const fs::path file = folder / "results.json";
   if (!fs::exists(file)) {
     return std::ranges::any_of(std::array{"results.csv", "pairs.csv", "chart.svg", "report.html"},
@@ -36,6 +39,18 @@ bool worth_keeping(const fs::path& folder) {
   }
 }
 
+/// What write_atomically() leaves if it is killed at the wrong instant, or at any on some file systems.
+void remove_drafts(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    for (const char* pattern :
+         {"*.json.draft-[0-9]*", "*.csv.draft-[0-9]*", "*.svg.draft-[0-9]*", "*.html.draft-[0-9]*"}) {
+      if (fnmatch(pattern, name.c_str(), 0) == 0) fs::remove(entry.path(), ignored);
+    }
+  }
+}
+
 }  // namespace
 
 ResultsFolder::ResultsFolder(std::string path) : path_(std::move(path)) {
@@ -47,6 +62,7 @@ ResultsFolder::ResultsFolder(std::string path) : path_(std::move(path)) {
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw InputError("another experiment is writing to " + in_quotes(path_));
   }
+  remove_drafts(path_);
 }
 
 ResultsFolder::ResultsFolder(std::string path, bool overwrite) : ResultsFolder(std::move(path)) {
@@ -59,13 +75,24 @@ ResultsFolder::ResultsFolder(std::string path, bool overwrite) : ResultsFolder(s
     throw InputError(in_quotes(path_) + " already holds results: choose another --out, or give --overwrite");
   }
   for (const Checkpoints& stale : checkpoints) stale.remove();
+  discard_rescued_results(path_);
   std::error_code error;
   if (overwrite) fs::remove(path_ + "/published.csv", error);  // which other experiments would leave standing
 }
 
 void ResultsFolder::write(const proto::Results& results) const {
-  write_results(results, path_);
-  write_derived(results, path_);
+  try {
+    write_results(results, path_);
+  } catch (const RunError& error) {
+    throw RunError(fmt::format("{}; {}", error.what(), rescue_results(results, path_)));
+  }
+  discard_rescued_results(path_);
+  try {
+    write_derived(results, path_);
+  } catch (const RunError& error) {
+    throw RunError(
+        fmt::format("{}; every finished trial is in results.json; make room, and give --resume", error.what()));
+  }
 }
 
 std::string fresh_results_path(const std::string& command) {

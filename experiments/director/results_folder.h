@@ -17,6 +17,7 @@ class ResultsFolder {
   static ResultsFolder reopen(std::string path) { return ResultsFolder(std::move(path)); }
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  /// On a full disk it rescues them (see rescue.h), and throws a RunError that says so.
   void write(const proto::Results& results) const;
 
  private:

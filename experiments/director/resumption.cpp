@@ -1,11 +1,13 @@
 #include "experiments/director/resumption.h"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include <fmt/core.h>
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "experiments/director/rescue.h"
 #include "experiments/job/admission.h"
 #include "experiments/rank/checkpoints.h"
 #include "experiments/report/consistency.h"
@@ -35,7 +37,25 @@ proto::Results what_must_stay(const proto::Results& results) {
   return part;
 }
 
+bool holds_results_file(const std::string& folder) {
+  std::error_code unreadable;
+  return std::filesystem::exists(folder + "/results.json", unreadable);
+}
+
+/// The folder's own, unless more were rescued from a full disk.
+proto::Results furthest_results(const std::string& folder) {
+  const std::optional<proto::Results> rescued = rescued_results(folder);
+  if (rescued && !holds_results_file(folder)) return *rescued;
+  const proto::Results own = read_results(folder);
+  const auto finished = [](const proto::Results& results) {
+    return std::ranges::count_if(results.trials(), is_finished);
+  };
+  return rescued && finished(*rescued) > finished(own) ? *rescued : own;
+}
+
 }  // namespace
+
+bool can_resume(const std::string& folder) { return holds_results_file(folder) || rescued_results(folder); }
 
 bool has_result(const proto::Results& results, const proto::Trial& trial) {
   return std::ranges::any_of(results.trials(),
@@ -47,7 +67,7 @@ bool has_checkpoints(const proto::Experiment& experiment, const proto::Trial& tr
 }
 
 proto::Results resume(const proto::Results& planned, const std::string& folder) {
-  proto::Results results = read_results(folder);
+  proto::Results results = furthest_results(folder);
   if (numbers_in(results.lockstep_version()) > numbers_in(planned.lockstep_version())) {
     throw InputError(fmt::format("cannot resume {}, which lockstep {} started: this is the older {}", in_quotes(folder),
                                  printable(results.lockstep_version()), planned.lockstep_version()));

@@ -16,6 +16,9 @@ bool has_result(const proto::Results& results, const proto::Trial& trial);
 /// Whether any of its epochs is followed by further steps.
 bool has_checkpoints(const proto::Experiment& experiment, const proto::Trial& trial);
 
+/// Whether the folder has results, or leads to some that were rescued.
+bool can_resume(const std::string& folder);
+
 /// What `folder` holds of the `planned` experiment, with only its finished trials. Throws an InputError that names the
 /// field if anything differs that could change a figure: a setting, the plan, the hardware or a library's version. An
 /// older lockstep's trials are kept, and marked if others are still to run.

@@ -5,6 +5,7 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "experiments/job/control.h"
+#include "experiments/job/silence.h"
 
 namespace lockstep {
 namespace {
@@ -60,7 +61,7 @@ Ending Heartbeat::lost_director(const std::string& how) {
 
 Ending Heartbeat::beat_until_ended(const std::stop_token& stop) {
   const std::stop_callback wake(stop, [this] { doorbell_.ring(); });
-  const Seconds limit = vigil_ ? timeout_ : patience(timeout_);
+  const Seconds limit = vigil_ ? longest_silence(timeout_) : patience(timeout_);
   TimePoint answered_at = Clock::now();
   while (!stop.stop_requested() && Clock::now() - answered_at < limit) {
     try {

@@ -1,9 +1,12 @@
 #include "experiments/job/roster.h"
 
+#include <set>
+
 #include <fmt/core.h>
 
 #include "common/base/text.h"
 #include "experiments/job/control.h"
+#include "experiments/job/silence.h"
 
 namespace lockstep {
 namespace {
@@ -49,7 +52,7 @@ void Roster::ended(Rank rank, const std::string& how, TimePoint now) {
 
 std::optional<std::string> Roster::diagnosis(TimePoint now) const {
   if (troubled_at_) return now - *troubled_at_ < kHearing ? std::nullopt : std::optional(blame());
-  if (auto silent = silence(timeout_, now)) return silent;
+  if (auto silent = silence(longest_silence(timeout_), now)) return silent;
   if (now - progressed_at_ < patience(timeout_)) return std::nullopt;
   return fmt::format("{} made no progress for {} {}", who(last_worker()), format_duration(now - progressed_at_),
                      where(last_worker()));
@@ -86,6 +89,17 @@ std::optional<std::string> Roster::silence(Seconds longer_than, TimePoint now) c
     if (!entry.failure && (!quietest || entry.heard_at < entries_[*quietest].heard_at)) quietest = rank;
   }
   if (!quietest || now - entries_[*quietest].heard_at <= longer_than) return std::nullopt;
+  std::set<std::string> other_hosts;
+  bool any_is_heard = false;
+  for (std::size_t rank = 0; rank < hosts_.size(); ++rank) {
+    if (hosts_[rank] == hosts_.front()) continue;
+    other_hosts.insert(hosts_[rank]);
+    any_is_heard = any_is_heard || now - entries_[rank].heard_at <= longer_than / 2;
+  }
+  if (other_hosts.size() > 1 && !any_is_heard) {  // one broken link is likelier than several
+    return fmt::format("{} was cut off {}: no heartbeat from any other host for {}", who(0), where(0),
+                       format_duration(now - entries_[*quietest].heard_at));
+  }
   return fmt::format("{} stalled {}: no heartbeat for {}", who(*quietest), where(*quietest),
                      format_duration(now - entries_[*quietest].heard_at));
 }

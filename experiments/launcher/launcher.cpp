@@ -1,10 +1,13 @@
 #include "experiments/launcher/launcher.h"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <deque>
 
 #include <spdlog/spdlog.h>
 
+#include "common/base/text.h"
 #include "experiments/cluster/rendezvous.h"
 #include "experiments/job/coordinator.h"
 #include "experiments/job/trial_ranks.h"
@@ -14,6 +17,7 @@ namespace lockstep {
 namespace {
 
 constexpr Seconds kTimeToStart{20};
+constexpr Seconds kMoment{0.05};
 
 /// A process for each rank, or the one launcher that the backend asks for.
 void start_ranks(std::deque<Process>& processes, int ranks, const Arm& arm, const std::vector<std::string>& each,
@@ -84,9 +88,12 @@ Outcome launch_trial(const proto::Experiment& experiment, const proto::Trial& tr
     return {std::move(reports), origin};
   } catch (const RunError& error) {
     coordinator.abort(error.what());
+    // A stalled rank will not leave, and the news should not wait for it. A drill expects its faults.
+    if (!coordinator.see_off(deadline_in(kMoment)).empty() && !experiment.has_drill()) {
+      if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\x1b[K");  // the line of progress
+      spdlog::warn("{}; ending its trial", printable(error.what()));
+    }
     std::vector<Rank> stayed = coordinator.see_off(deadline_in(time_to_leave));
-    // A signal in the middle of its own clearing up makes mpirun crash.
-    if (arm.backend.launcher) processes.front().fate(deadline_in(time_to_leave));
     throw LaunchFailure(error.what(), std::move(stayed));
   }
 }

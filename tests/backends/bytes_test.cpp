@@ -65,6 +65,7 @@ TEST_CASE("a host's workers share its summing evenly, unless the first is to do 
   CHECK(busiest_rank("ps:aggregate=host,servers=hosts,relay=first") == Approx((3 + 1) * kS));
 }
 
+// tensorflow 24953
 TEST_CASE("the shard map tiles every bucket, and shares it out by bytes whatever its tensors") {
   for (int trial = 0; trial < 200; ++trial) {
     const Random random = Random(6).fork(trial);

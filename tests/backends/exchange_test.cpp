@@ -1,4 +1,6 @@
 // What every backend must do, with ranks as threads.
+#include <array>
+#include <atomic>
 #include <ctime>
 #include <filesystem>
 #include <thread>
@@ -68,6 +70,7 @@ TEST_CASE("a resumed exchange starts at any step, though a peer's messages come 
   check_right(GENERATE(basic_arms()), {.cluster = {2}, .first_step = 40, .gradient = late_on_rank_0});
 }
 
+// byteps 302
 TEST_CASE("arenas of no element, of one, and of fewer than the ranks") {
   const std::string arm = GENERATE(all_arms());
   for (const std::vector<std::size_t>& lengths : {std::vector<std::size_t>{0}, {1}, {3}, {0, 2, 0, 70, 0}}) {
@@ -75,6 +78,7 @@ TEST_CASE("arenas of no element, of one, and of fewer than the ranks") {
   }
 }
 
+// horovod 1548
 TEST_CASE("delayed streams and staging change not one bit") {
   const std::string arm = GENERATE(all_arms());
   ExchangeCase given{.cluster = {5, 2}};
@@ -103,6 +107,7 @@ TEST_CASE("shm sums in place, and through its window for narrowed or staged grad
   check_right("shm:wire=bf16", {.cluster = {2}, .bucket_lengths = lengths, .steps = 1}, 8e-3);
 }
 
+// horovod 1699
 TEST_CASE("the mean of four times 30,000 survives fp16, in one arena") {
   const std::string arm = GENERATE(all_arms());
   const ExchangeCase given{
@@ -124,18 +129,36 @@ TEST_CASE("with no exchange each worker applies its own gradient") {
 TEST_CASE("a rank that stalls costs the others one time-out, and an abort not even that") {
   const std::string arm = GENERATE(basic_arms());
   const bool aborts = GENERATE(false, true);
-  const ExchangeCase given{.cluster = {3},
-                           .before_finish =
-                               [&](Rank rank, Step step, Exchange& exchange) {
-                                 if (step == 0 && rank == 2)
-                                   std::this_thread::sleep_for(std::chrono::milliseconds(1500));
-                                 if (step == 1 && aborts) exchange.abort();
-                               },
-                           .timeout = aborts ? kTestTimeout : Seconds(0.7)};
-  CHECK_THROWS_SAYING(run_exchange(Arms()[arm], given), PeerError,
-                      aborts ? "aborted" : "timed out waiting for bucket 0");
+  std::array<std::string, 2> complaints;
+  std::atomic<int> complained = 0;
+  // Rank 2 does not begin step 1 until both others have given up, so nothing here depends on the machine's speed.
+  const auto stall = [&](Rank rank, Step step, Exchange& exchange) {
+    if (step == 1 && aborts) exchange.abort();
+    if (step != (rank == 2 ? 0 : 1)) return;
+    if (rank != 2) {
+      try {
+        exchange.finish(step, deadline_in(aborts ? kTestTimeout : Seconds(0.1)));
+      } catch (const PeerError& error) {
+        complaints[rank] = error.what();
+      }
+      ++complained;
+    }
+    for (const Deadline deadline = deadline_in(kTestTimeout); complained < 2 && Clock::now() < deadline;) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+  };
+  const auto run = [&] { run_exchange(Arms()[arm], {.cluster = {3}, .before_finish = stall}); };
+  if (aborts) {
+    CHECK_THROWS_AS(run(), PeerError);
+  } else {
+    CHECK_NOTHROW(run());
+  }
+  for (const std::string& complaint : complaints) {
+    CHECK(complaint == (aborts ? "the exchange was aborted" : "timed out waiting for bucket 0"));
+  }
 }
 
+// horovod 2804
 TEST_CASE("an idle backend sleeps") {
   const std::string arm = GENERATE(basic_arms());
   std::clock_t used = 0;
@@ -149,6 +172,7 @@ TEST_CASE("an idle backend sleeps") {
   CHECK(used < CLOCKS_PER_SEC / 20);  // of processor time; polling would take 400 ms
 }
 
+// libzmq 2586
 TEST_CASE("200 backends made and destroyed leave no descriptor or thread") {
   Arms arms;
   const Arm arm = arms[GENERATE("ps", "ring", "shm")];

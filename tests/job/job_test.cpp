@@ -137,6 +137,7 @@ TEST_CASE("a rank that does not fit the job is refused with the reason, which it
   CHECK_THROWS_SAYING(second.next_order(), PeerError, reason);
 }
 
+// nccl 863
 TEST_CASE("an abort that never returns still ends the rank") {
   Job job(1);
   std::promise<void> ended;
@@ -190,6 +191,15 @@ TEST_CASE("the blame goes to the cause, not to whoever complains first") {
     all_beat(300, -1);
     CHECK_THAT(roster.diagnosis(at(300)).value(), ContainsSubstring("rank 1 made no progress"));
   }
+}
+
+TEST_CASE("a silence is named within the time-out, and that of all other hosts is blamed on rank 0's link") {
+  Roster roster(3, 3, Seconds(10), at(0), 0, {"a", "b", "c"});
+  roster.heard(0, at_step(5), at(9));
+  CHECK_FALSE(roster.diagnosis(at(9)));
+  CHECK(roster.diagnosis(at(9.5)) == "rank 0 (on a) was cut off at step 5: no heartbeat from any other host for 9.5 s");
+  roster.heard(1, at_step(5), at(9));
+  CHECK(roster.diagnosis(at(9.5)) == "rank 2 (on c) stalled during set-up: no heartbeat for 9.5 s");
 }
 
 TEST_CASE("the limits of a cgroup and of its ancestors bind") {

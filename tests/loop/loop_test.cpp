@@ -116,6 +116,7 @@ struct SlowData final : DataSet {
 
 }  // namespace
 
+// tensorflow/benchmarks 199
 TEST_CASE("without batch norm, 1x64, 2x32 and 4x16 train alike through every backend") {
   Arms arms;
   const std::vector<float> alone = train(arms["none"], 1);
@@ -126,6 +127,7 @@ TEST_CASE("without batch norm, 1x64, 2x32 and 4x16 train alike through every bac
   }
 }
 
+// horovod 1800
 TEST_CASE("overlap changes when buckets are released, and the step's times follow") {
   const bool overlap = GENERATE(true, false);
   Arms arms;

@@ -1,6 +1,6 @@
 # These run the program itself.
 lockstep_add_tests(program FOLDERS . PRIVATE lockstep_experiments lockstep_test_parity nlohmann_json::nlohmann_json)
-add_dependencies(program_tests lockstep)
+add_dependencies(program_tests lockstep tripwire)
 
 function(add_test_plugin name source)
   add_library(${name} MODULE)

@@ -81,6 +81,7 @@ TEST_CASE("a wrong schedule, another version and a file that is no plug-in are r
 
 TEST_CASE("a new plug-in's name is no path") { CHECK(Lockstep("backends new ../x").wait() == 2); }
 
+// byteps 302
 TEST_CASE("exchange gives a row for each size, and checks every sum") {
   Lockstep run("exchange ps shm" + kExchange + "--workers 3 --bytes 0,1KiB..3KiB");
   REQUIRE(run.wait() == 0);
@@ -101,6 +102,7 @@ TEST_CASE("exchange gives a row for each size, and checks every sum") {
   CHECK_THAT(wrong.log(), ContainsSubstring("rank 0 got 1 wrong element"));
 }
 
+// byteps 302
 TEST_CASE("more than 2 GiB are summed right") {
   if (available_memory_bytes() < 8 * kGiB) SKIP("it needs 8 GiB of free memory");
   Lockstep run("exchange ps ring" + kExchange + "--workers 2 --steps 1 --warmup 0 --bytes 2147483660 --bucket 4GiB");

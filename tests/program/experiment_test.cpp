@@ -68,6 +68,7 @@ TEST_CASE("strong scaling divides the batch, and takes its efficiency from one w
   CHECK(number(run.result("ring", 2), "efficiency") > 0);
 }
 
+// horovod 2295
 TEST_CASE("more threads than cores are marked, on the chart too") {
   const auto cores = std::to_string(sysconf(_SC_NPROCESSORS_CONF));
   Lockstep run("train ring" + kSmall + "--batch 2 --workers 2 --steps 1 --threads " + cores);

@@ -56,6 +56,7 @@ TEST_CASE("a GPU replays its published speed, and anything else on it is an esti
   CHECK_THROWS_SAYING(interpret_compare({{"--replay", "k80"}, {"--save", "w"}}), InputError, "computes nothing");
 }
 
+// astra-sim 208
 TEST_CASE("a profile that cannot be replayed is refused with the reason") {
   const ScratchFolder folder;
   const auto [text, reason] = GENERATE(table<std::string, std::string>({
@@ -129,6 +130,7 @@ TEST_CASE("a configuration is read as people save it, and the command line overr
   CHECK(read_config(source_path("tests/program/samples/experiment-1.toml"), keys).text("--replay") == kSampleProfile);
 }
 
+// astra-sim 208
 TEST_CASE("a cluster comes from a preset or a file, and its options override it") {
   const proto::Experiment preset = interpret_compare({{"--cluster", "P2.8xlarge"}, {"--link", "25 Gbps"}});
   CHECK(preset.workers_per_host() == 8);

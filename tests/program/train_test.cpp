@@ -59,6 +59,7 @@ std::vector<float> stored_floats(const std::string& path, const std::string& nam
 
 }  // namespace
 
+// mxnet 7888, horovod 478
 TEST_CASE("of 65 samples two workers take 64 an epoch, and global batch, rate and accuracy stand by the throughput") {
   const Stripes data;
   Lockstep run("train ps:placement=dedicated ring" + data.options() +
@@ -82,6 +83,7 @@ TEST_CASE("of 65 samples two workers take 64 an epoch, and global batch, rate an
   CHECK(Checkpoints::all_in(run.path("run")).empty());
 }
 
+// tensorflow/benchmarks 199
 TEST_CASE("lenet5 as 1x64, 2x32 and 4x16 learns alike on each backend, under the whole recipe") {
   const Stripes data;
   Lockstep run("train ps ring shm" + data.options() +
@@ -97,6 +99,7 @@ TEST_CASE("lenet5 as 1x64, 2x32 and 4x16 learns alike on each backend, under the
   }
 }
 
+// mxnet 493
 TEST_CASE("workers with different data and statistics give one accuracy, that of the saved model") {
   const std::string arm = GENERATE("ring", "none");
   const Stripes data(16);

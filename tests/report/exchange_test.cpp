@@ -60,8 +60,9 @@ proto::Results sweep() {
 
 }  // namespace
 
+// nccl-tests 153
 TEST_CASE("bandwidths are those of nccl-tests") {
-  // Its issue 153: 100 MB in 100 ms.
+  // 100 MB in 100 ms.
   proto::Results results = make_exchange({"ring"}, {1, 2, 4}, {100'000'000}, 1);
   for (const std::uint32_t workers : {1, 2, 4})
     add_exchange(results, "ring", workers, 100'000'000, {100, 100, 100, 100});

@@ -159,6 +159,7 @@ TEST_CASE("every file can be derived after any number of trials") {
   CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(33, ','));
 }
 
+// byteps 356
 TEST_CASE("a wrong result is named, and gets no bar") {
   proto::Results results = race();
   results.mutable_trials(3)->set_status(proto::TrialResult::WRONG);
@@ -169,8 +170,8 @@ TEST_CASE("a wrong result is named, and gets no bar") {
              ContainsSubstring("wrong: ring at 2 workers, repeat 2: bucket 3 differs\n"));
 }
 
+// byteps 188, byteps 226, horovod 2295
 TEST_CASE("shared cores and extra servers are stated wherever the numbers are") {
-  // Horovod's issue 2295, and BytePS's 188.
   proto::Results results = race();
   CHECK_THAT(stored(results, "chart.svg"), !ContainsSubstring("oversubscribed") && !ContainsSubstring("dedicated"));
   for (proto::TrialResult& result : *results.mutable_trials()) {
@@ -213,6 +214,7 @@ TEST_CASE("the conditions say that hosts are only groups, and what a 16-bit wire
                  !ContainsSubstring("tree, gradients") && !ContainsSubstring("none"));
 }
 
+// horovod 478
 TEST_CASE("training shows the global batch, the rate and the loss beside the throughput") {
   // Horovod's issue 478.
   proto::Results results = make_results({"ring"}, {4}, 1);

@@ -131,8 +131,9 @@ TEST_CASE("throughput comes from the slowest rank's window, gaps included and wa
   CHECK_FALSE(figures.images_per_s.interval);
 }
 
+// horovod 1800
 TEST_CASE("exchange, exposed and wait times are told apart") {
-  // Horovod's issue 1800: 100 ms of compute, 40 ms of exchange, and the second rank 20 ms late. With overlap only the
+  // 100 ms of compute, 40 ms of exchange, and the second rank 20 ms late. With overlap only the
   // last bucket's 10 ms are left after its backward. The first rank's buckets are in flight while it waits.
   for (const double tail_ms : {40, 10}) {
     proto::Results results = make_results({"ring"}, {2}, 1);

@@ -196,6 +196,7 @@ TEST_CASE("nccl gives one process's weights on every wire") {
   }
 }
 
+// horovod 1699
 TEST_CASE("nccl divides before it narrows, so a mean that fits fp16 stays finite") {
   NEEDS_GPUS(2);
   const ExchangeCase given{.cluster = {2},
@@ -214,6 +215,7 @@ TEST_CASE("nccl refuses two workers on one GPU, and workers on none") {
   CHECK_THROWS_SAYING(run_exchange(arms["nccl"], {.cluster = {2}}), InputError, "needs its workers on GPUs");
 }
 
+// nccl 585
 TEST_CASE("nccl gives up at the deadline when a peer has gone, and never returns a half-made sum") {
   NEEDS_GPUS(2);
   Arms arms;

@@ -51,6 +51,7 @@ class Faulty final : public Exchange {
   }
 
   void finish(Step step, Deadline deadline) override {
+    if (due("doze", step)) std::raise(SIGSTOP);
     exchange_->finish(step, deadline);
     if (due("drift", step)) context_.arenas.weights[context_.arenas.weights.size() / 2] += 1e-3F;
   }
