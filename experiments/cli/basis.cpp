@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "common/base/error.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "experiments/report/results_store.h"
@@ -19,14 +18,10 @@ Basis read_basis(const std::string& path) {
     return basis;
   }
   const std::string text = read_file(path, kLargestNcclLog);
-  try {
-    if (looks_like_nccl_log(text)) {
-      basis.figures = parse_nccl_log(text);
-    } else {
-      basis.figures = parse_throughput_csv(text);
-    }
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("cannot calibrate on {}: {}", basis.name, error.what()));
+  if (looks_like_nccl_log(text)) {
+    basis.figures = basis.blaming([&] { return parse_nccl_log(text); });
+  } else {
+    basis.figures = basis.blaming([&] { return parse_throughput_csv(text); });
   }
   return basis;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -16,6 +17,9 @@ struct Options {
   std::map<std::string, std::string> given;  ///< by name, such as "--batch"; a flag's value is empty
 
   [[nodiscard]] bool has(const std::string& name) const { return given.contains(name); }
+  [[nodiscard]] bool has_any(std::initializer_list<const char*> names) const {
+    return std::ranges::any_of(names, [&](const char* name) { return has(name); });
+  }
   [[nodiscard]] std::string text(const std::string& name, const std::string& fallback = "") const {
     return has(name) ? given.at(name) : fallback;
   }

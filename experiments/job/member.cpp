@@ -2,7 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "experiments/job/trial_ranks.h"
+#include "proto/traits.h"
 
 namespace lockstep {
 namespace {

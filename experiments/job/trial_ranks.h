@@ -3,11 +3,9 @@
 #include <vector>
 
 #include "common/group/cluster.h"
-#include "proto/experiment.pb.h"
+#include "proto/traits.h"
 
 namespace lockstep {
-
-inline int ranks_of(const proto::Trial& trial) { return static_cast<int>(trial.workers() + trial.dedicated_servers()); }
 
 /// Which ranks of a job serve the trial, in the order of their ranks in it: the first as workers, the last as dedicated
 /// servers.

@@ -10,8 +10,8 @@
 #include "common/base/text.h"
 #include "experiments/cluster/rendezvous.h"
 #include "experiments/job/coordinator.h"
-#include "experiments/job/trial_ranks.h"
 #include "experiments/launcher/process.h"
+#include "proto/traits.h"
 
 namespace lockstep {
 namespace {
@@ -69,7 +69,7 @@ Outcome launch_trial(const proto::Experiment& experiment, const proto::Trial& tr
   const TimePoint origin = Clock::now();
   const int ranks = ranks_of(trial);
   const Seconds timeout(experiment.timeout_s());
-  const Seconds time_to_leave(experiment.compute().engine() == "cudnn" ? 10 : 2);
+  const Seconds time_to_leave(is_on_gpus(experiment) ? 10 : 2);
   const std::string token = fresh_token();
   Coordinator coordinator({"127.0.0.1", 0}, token, ranks);
   std::deque<Process> processes;

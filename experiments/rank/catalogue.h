@@ -5,7 +5,7 @@
 #include "common/exchange/arm.h"
 #include "common/optimizer/optimizer.h"
 #include "experiments/job/trial_ranks.h"
-#include "proto/experiment.pb.h"
+#include "proto/traits.h"
 #include "worker/data/data_set.h"
 #include "worker/model/graph.h"
 
@@ -17,11 +17,6 @@ Registry standard_registry();
 
 const proto::Arm& arm_named(const proto::Experiment& experiment, const std::string& name);
 Arm resolve_arm(const proto::Arm& stored, Registry& registry);
-
-/// Whether it times the exchange alone, with no model.
-inline bool is_exchange(const proto::Experiment& experiment) { return experiment.command() == "exchange"; }
-inline bool is_train(const proto::Experiment& experiment) { return experiment.command() == "train"; }
-inline bool is_on_gpus(const proto::Experiment& experiment) { return experiment.compute().engine() == "cudnn"; }
 
 /// Whether it moves gradients that mean nothing, so that it can run as a scale model.
 inline bool is_scalable(const proto::Experiment& experiment) {

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "proto/traits.h"
+
 namespace lockstep {
 namespace {
 
@@ -34,7 +36,7 @@ SpanKeeper::SpanKeeper(const proto::Experiment& experiment, const proto::Trial& 
   const std::size_t trials_of_count = experiment.arms_size() * std::max(1, experiment.bytes_size());
   const std::size_t workers = std::accumulate(experiment.workers().begin(), experiment.workers().end(), std::size_t{1});
   const std::size_t of_trial = kMostInExperiment * trial.workers() / (trials_of_count * workers);
-  room_ = std::max(kFewestSpansInStep, of_trial / (trial.workers() + trial.dedicated_servers()));
+  room_ = std::max(kFewestSpansInStep, of_trial / ranks_of(trial));
   most_in_step_ = std::max(kFewestSpansInStep, room_ / kFewestTracedSteps);
 }
 

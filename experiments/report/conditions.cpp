@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "proto/results.pb.h"
+#include "proto/traits.h"
 
 namespace lockstep {
 namespace {
@@ -53,7 +54,7 @@ std::string describe_work(const proto::Results& results) {
   const proto::Compute& compute = results.experiment().compute();
   std::string origin = results.origin().empty() ? "origin unknown" : results.origin();
   origin[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(origin[0])));
-  if (results.experiment().command() == "exchange") return origin + ": the exchange alone" + describe_buffers(results);
+  if (is_exchange(results.experiment())) return origin + ": the exchange alone" + describe_buffers(results);
   const std::string size = work.image_size() > 0 ? fmt::format(" at {0}×{0}", work.image_size()) : "";
   const std::string task =
       fmt::format("{}: {}{}, {}", origin, work.model(), size,
@@ -197,7 +198,7 @@ std::string describe_rounding(const proto::Results& results) {
     if (wire.empty() || wire == "fp32" || arm.backend() == "none") continue;
     std::string rounding = "gradients are rounded to " + wire;
     if (arm.backend() == "ps") {
-      rounding += results.experiment().command() == "exchange" || results.experiment().has_replay()
+      rounding += is_exchange(results.experiment()) || results.experiment().has_replay()
                       ? " going up and their means coming down, and the server adds in fp32"
                       : " going up and weights coming down, and the server keeps fp32 master weights";
     }

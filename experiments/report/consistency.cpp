@@ -12,6 +12,7 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "proto/results.pb.h"
+#include "proto/traits.h"
 
 namespace lockstep {
 namespace {
@@ -30,8 +31,6 @@ bool is_duration(double seconds) { return seconds >= 0 && is_time(seconds); }
 bool in_order(double first, double second) {
   return is_time(first) && is_time(second) && first <= second + kClockSlackSeconds;
 }
-
-bool is_exchange(const proto::Experiment& experiment) { return experiment.command() == "exchange"; }
 
 template <class Numbers>
 bool is_ascending(const Numbers& numbers) {

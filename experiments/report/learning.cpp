@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "experiments/report/text_table.h"
 #include "proto/experiment.pb.h"
+#include "proto/traits.h"
 
 namespace lockstep {
 namespace {
@@ -73,7 +74,7 @@ std::string state_time(const Summary& summary, Rows rows) {
 std::string format_accuracy(double fraction) { return fmt::format("{:.2f}%", 100 * fraction); }
 
 std::string describe_recipe(const proto::Experiment& experiment) {
-  if (experiment.command() != "train") return "";
+  if (!is_train(experiment)) return "";
   const proto::Sgd& sgd = experiment.optimizer();
   return printable(fmt::format("SGD with {}momentum {:g} and weight decay {:g}{}; {}; augmentation: {}; seed {}.",
                                sgd.nesterov() ? "Nesterov's " : "", sgd.momentum(), sgd.weight_decay(),

@@ -16,6 +16,7 @@
 #include "common/base/units.h"
 #include "experiments/report/json.h"
 #include "proto/results.pb.h"
+#include "proto/traits.h"
 
 namespace lockstep {
 namespace {
@@ -108,12 +109,10 @@ class TraceWriter {
   [[nodiscard]] std::string title_of(const proto::TrialResult& result, const proto::RankRecord& rank) const {
     const proto::Trial& trial = result.trial();
     return fmt::format("{} at {}{}, repeat {}, {}{}{}", trial.arm(), counted(trial.workers(), "worker"),
-                       is_of_exchanges() ? " and " + format_bytes(trial.gradient_bytes()) : "", trial.repeat() + 1,
-                       results_.origin(), rank.rank() < trial.workers() ? "" : ": dedicated server",
+                       is_exchange(results_.experiment()) ? " and " + format_bytes(trial.gradient_bytes()) : "",
+                       trial.repeat() + 1, results_.origin(), rank.rank() < trial.workers() ? "" : ": dedicated server",
                        result.status() == proto::TrialResult::OK ? "" : " (not ok)");
   }
-
-  [[nodiscard]] bool is_of_exchanges() const { return results_.experiment().command() == "exchange"; }
 
   void add_steps(const proto::RankRecord& rank, int first, int last, int warmup) {
     const Track track{rank.rank(), "steps", 0};
@@ -136,7 +135,7 @@ class TraceWriter {
       };
       add_part("input", start, input_end);
       add_part("compute", input_end, backward_end);
-      add_part(is_of_exchanges() ? "exchange" : "exposed exchange", backward_end, now);
+      add_part(is_exchange(results_.experiment()) ? "exchange" : "exposed exchange", backward_end, now);
     }
   }
 
