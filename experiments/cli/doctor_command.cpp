@@ -2,9 +2,10 @@
 
 #include "common/base/text.h"
 #include "experiments/cli/commands.h"
-#include "experiments/cli/conduct.h"
 #include "experiments/cli/interpret.h"
 #include "experiments/cli/joint.h"
+#include "experiments/cli/planning.h"
+#include "experiments/director/conduct.h"
 #include "experiments/director/interruption.h"
 #include "experiments/director/job_preflight.h"
 #include "experiments/director/judge.h"

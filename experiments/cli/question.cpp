@@ -90,16 +90,21 @@ class Question {
       throw InputError("give the --workers that --global-batch divides among");
     if (experiment.replay().straggler().rank() >= *workers.rbegin())
       throw InputError("the straggler's rank is beyond --workers");
-    const bool spans_hosts = experiment.workers_per_host() > 0 && *workers.rbegin() > experiment.workers_per_host();
-    if (spans_hosts && experiment.links().link_rate() == 0 && !fitting_.calibration().values.contains(Unknown::link)) {
-      throw InputError("the calibration says nothing of the link between hosts: give it, as in --link 10Gbit/s");
-    }
     if (!fitting_.extends_run()) return;
     const auto was_run = [&](std::uint32_t count) {
       return std::ranges::count(basis_.run()->experiment().workers(), count) > 0;
     };
     if (!std::ranges::all_of(workers, was_run))
       workers.erase(std::remove_if(workers.begin(), workers.end(), was_run), workers.end());
+  }
+
+  void require_link(const proto::Experiment& experiment, const std::vector<proto::Trial>& trials) const {
+    if (experiment.links().link_rate() > 0 || fitting_.calibration().values.contains(predict::Unknown::link)) return;
+    const auto needs_it = [&](const proto::Trial& trial) {
+      return ranks_of(trial) > 1 && spans_hosts(experiment, trial);
+    };
+    if (std::ranges::none_of(trials, needs_it)) return;
+    throw InputError("the calibration says nothing of the link between hosts: give it, as in --link 10Gbit/s");
   }
 
   proto::Results predict_one(const std::string& link, const std::string& replay, double speedup) {
@@ -119,6 +124,7 @@ class Question {
     experiment.set_repeats(1);
     choose_workers(experiment);
     const std::vector<proto::Trial> trials = plan_trials(experiment, registry_, "");
+    require_link(experiment, trials);
     results.mutable_plan()->Assign(trials.begin(), trials.end());
     results.clear_sketches();
     add_sketches(results, registry_);

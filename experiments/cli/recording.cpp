@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/base/text.h"
-#include "experiments/cli/conduct.h"
+#include "experiments/cli/planning.h"
 #include "experiments/director/preflight.h"
 #include "experiments/rank/catalogue.h"
 #include "worker/engine/engines.h"

@@ -11,6 +11,7 @@
 #include "experiments/cli/interpret.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/report/json.h"
+#include "proto/traits.h"
 #include "worker/replay/profile.h"
 #include "worker/replay/published_gpus.h"
 
@@ -21,6 +22,10 @@ proto::Profile read_profile(const std::string& path) {
   const std::string text = read_file(path, 64 * kMiB);
   try {
     proto::Profile profile;
+    if (trim(text).empty()) {
+      throw InputError(
+          R"(it is empty; the least is {"batch": 32, "gradients": [{"elements": 1000, "ready_ms": 250}]})");
+    }
     parse_json(text, kProfileFormatVersion, UnknownFields::kRefuse, profile);
     require_replayable(profile);
     if (profile.model().empty()) profile.set_model(printable(std::filesystem::path(path).stem().string()));
@@ -45,7 +50,7 @@ void adopt_profile(const Options& options, const proto::Profile& profile, proto:
 
 proto::Replay choose_replay(const Options& options, proto::Work& work) {
   const std::string word = options.word("--replay");
-  const std::uint32_t batch = std::max(work.batch(), work.global_batch());
+  const std::uint32_t batch = batch_of(work, 1);
   if (std::ranges::count(published_gpu_names(), word) > 0) return *replay_published_gpu(word, graph_of(work), batch);
 
   proto::Replay replay;

@@ -3,8 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "common/base/text.h"
-#include "experiments/cli/conduct.h"
 #include "experiments/cli/config.h"
+#include "experiments/cli/planning.h"
 #include "experiments/cli/recording.h"
 #include "experiments/cli/replay_options.h"
 #include "worker/replay/profile.h"
@@ -62,7 +62,7 @@ proto::Results Scenario::plan(const std::string& link, const std::string& replay
 }
 
 void Scenario::time_by_table(proto::Experiment& experiment) const {
-  const std::uint32_t batch = std::max(experiment.work().batch(), experiment.work().global_batch());
+  const std::uint32_t batch = batch_of(experiment.work(), 1);
   const double images_per_s = basis_.table()->front().images_per_s;
   proto::Profile& profile = *experiment.mutable_replay()->mutable_profile();
   predict::retime(profile, batch / images_per_s, batch);

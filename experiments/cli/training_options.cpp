@@ -9,6 +9,7 @@
 #include "common/base/units.h"
 #include "experiments/cli/interpret.h"
 #include "experiments/rank/catalogue.h"
+#include "proto/traits.h"
 #include "worker/formats/safetensors.h"
 #include "worker/model/models.h"
 
@@ -56,16 +57,12 @@ void read_rate_recipe(const Options& options, proto::Sgd& sgd) {
   sgd.set_lr_decay_factor(parse_number("--lr-decay-factor", options.text("--lr-decay-factor", "0.1"), 0, 1));
 }
 
-std::uint64_t global_batch_at(const proto::Work& work, std::uint32_t workers) {
-  return work.global_batch() > 0 ? work.global_batch() : std::uint64_t{work.batch()} * workers;
-}
-
 std::uint32_t read_epochs(const Options& options, proto::Experiment& experiment) {
   const proto::Work& work = experiment.work();
   if (work.training_samples() == 0) throw InputError("synthetic data has no epochs: give --data, or --steps");
   experiment.set_epochs(options.count("--epochs", 0, 1, kMostSteps));
   const auto steps_at = [&](std::uint32_t workers) {
-    return experiment.epochs() * (work.training_samples() / global_batch_at(work, workers));
+    return experiment.epochs() * (work.training_samples() / global_batch_of(work, workers));
   };
   if (const std::uint64_t most = steps_at(experiment.workers(0)); most > kMostSteps) {
     throw InputError(
@@ -80,7 +77,7 @@ void read_target(const Options& options, std::uint32_t fewest_steps, proto::Expe
   experiment.set_target_accuracy(parse_fraction("--target-accuracy", options.text("--target-accuracy"), 1));
   if (experiment.target_accuracy() == 0) throw InputError("--target-accuracy must be above 0, as 0.9 or 90% is");
   if (work.validation_samples() == 0) throw InputError("--target-accuracy needs --data with a validation set");
-  const std::uint64_t longest_epoch = work.training_samples() / global_batch_at(work, experiment.workers(0));
+  const std::uint64_t longest_epoch = work.training_samples() / global_batch_of(work, experiment.workers(0));
   if (experiment.epochs() == 0 && fewest_steps < longest_epoch) {
     throw InputError(fmt::format("--target-accuracy is tested after each epoch, which takes {} steps", longest_epoch));
   }
@@ -119,7 +116,7 @@ std::uint32_t read_course(const Options& options, proto::Experiment& experiment)
     throw InputError("train needs --steps or --epochs, such as --epochs 5");
   }
   const auto data = data_of(experiment);
-  data->require_batches(global_batch_at(experiment.work(), *experiment.workers().rbegin()), 1);
+  data->require_batches(global_batch_of(experiment.work(), *experiment.workers().rbegin()), 1);
   experiment.mutable_work()->set_training_samples(data->training_samples());
   experiment.mutable_work()->set_validation_samples(data->validation_samples());
   const std::uint32_t fewest_steps =

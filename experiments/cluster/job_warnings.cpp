@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "common/base/error.h"
+#include "common/base/text.h"
 #include "experiments/cluster/addresses.h"
 #include "experiments/job/trial_ranks.h"
 
@@ -33,8 +34,9 @@ std::optional<std::string> detour_of(const JobLayout& job, Rank rank, const std:
   const std::string name = backend == "mpi" ? "OMPI_MCA_btl_tcp_if_include" : "NCCL_SOCKET_IFNAME";
   const auto list = variable_of(survey, name);
   if (list && !allows_only(*list, survey, job.placements()[rank].interface())) return overrides(name);
-  if (backend == "nccl" && survey.has_rdma() && variable_of(survey, "NCCL_IB_DISABLE") != "1") {
-    return fmt::format("rank {} has an RDMA device, which NCCL prefers unless NCCL_IB_DISABLE=1", rank);
+  // NCCL_IB_DISABLE does not bind a network plug-in, such as that for EFA.
+  if (backend == "nccl" && survey.has_rdma() && lower_case(variable_of(survey, "NCCL_NET").value_or("")) != "socket") {
+    return fmt::format("rank {} has an RDMA device, which NCCL prefers unless NCCL_NET=Socket", rank);
   }
   return std::nullopt;
 }

@@ -87,7 +87,9 @@ std::optional<Launch> under_srun(const LaunchReader& given) {
   Launch launch = given.family("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID");
   if (!given.has("SLURM_STEP_NODELIST")) throw InputError("SLURM_STEP_NUM_TASKS needs SLURM_STEP_NODELIST beside it");
   const std::vector<std::string> nodes = parse_node_list(given.text("SLURM_STEP_NODELIST"));
-  if (launch.world_size == 1) return std::nullopt;  // as in an interactive shell: a machine to start ranks on
+  // An interactive shell is a machine to start ranks on. The tasks of an srun within it have no terminal.
+  const bool is_shell = given.has("SLURM_PTY_PORT") && launch.rank == 0 && isatty(STDIN_FILENO) != 0;
+  if (launch.world_size == 1 || is_shell) return std::nullopt;
   launch.on_one_host = nodes.size() == 1;
   launch.shares_log = launch.rank > 0;
   launch.job_name = given.text("SLURM_JOB_ID") + "." + given.text("SLURM_STEP_ID");

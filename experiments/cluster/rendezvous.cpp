@@ -82,7 +82,7 @@ std::string read_if_there(const fs::path& path) try { return read_file(path, kMi
 std::string sharing_advice(const Rendezvous& terms) {
   return fmt::format("every rank must see the folder {}: give an --out that all hosts share, or set {}{}",
                      in_quotes(meeting_folder(terms).parent_path().string()), kTokenVariable,
-                     terms.launch.host.empty() ? " and give --coordinator" : "");
+                     terms.launch.host.empty() || terms.launch.on_one_host ? " and give --coordinator" : "");
 }
 
 /// One rank's request for an invitation.
@@ -252,7 +252,7 @@ std::string Reception::advice() const {
   const std::string count =
       fmt::format("{} says {}: were that many processes started?", launch.size_from, launch.world_size);
   if (!folder_.empty() && invitation_.callers_size() + 1 < launch.world_size) {
-    return launch.on_one_host && terms_.out.empty() ? count : count + " If so, " + sharing_advice(terms_);
+    return count + " If so, " + sharing_advice(terms_);
   }
   return fmt::format("{} If so, they must reach this host{}", count,
                      terms_.token.empty() ? "" : fmt::format(", and have the same {}", kTokenVariable));

@@ -61,7 +61,9 @@ void Crew::assemble(const TypedOptions& options) {
 }
 
 void Crew::attend() {
-  attendant_ = std::jthread([this](const std::stop_token& stop) { coordinator_->attend(stop); });
+  // If this process hangs between trials, as on a dead file server, the ranks must come to miss it.
+  const Deadline deadline = deadline_in(std::max(patience(terms_.timeout), Seconds(600)));
+  attendant_ = std::jthread([this, deadline](const std::stop_token& stop) { coordinator_->attend(stop, deadline); });
 }
 
 Coordinator::Supervisor Crew::supervisor(Tick tick) {

@@ -12,7 +12,6 @@
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/rank/checkpoints.h"
-#include "experiments/report/consistency.h"
 
 namespace lockstep {
 namespace {

@@ -1,6 +1,7 @@
 #include "experiments/director/job_preflight.h"
 
 #include <fstream>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -41,15 +42,28 @@ const proto::Arm* mpi_arm_of(const proto::Experiment& experiment, Registry& regi
   return first;
 }
 
-proto::Job hardware_of(const proto::Job& job) {
-  proto::Job hardware;
+bool tunes_nccl(const std::string& variable) {
+  constexpr std::array kOfOneJob{"NCCL_DEBUG", "NCCL_COMM_ID=", "NCCL_HOSTID="};
+  const auto is_prefix = [&](const char* prefix) { return variable.starts_with(prefix); };
+  return is_prefix("NCCL_") && std::ranges::none_of(kOfOneJob, is_prefix);
+}
+
+/// What must be the same for both trials of a pair.
+proto::Job conditions_of(const proto::Job& job) {
+  proto::Job conditions;
   for (const proto::Job::Member& member : job.members()) {
-    proto::Machine& machine = *hardware.add_members()->mutable_machine();
+    proto::Job::Member& kept = *conditions.add_members();
+    kept.set_interface(member.interface());
+    *kept.mutable_libraries() = member.libraries();
+    proto::Machine& machine = *kept.mutable_machine();
     machine.set_processor(member.machine().processor());
     machine.set_cores(member.machine().cores());
     *machine.mutable_gpus() = member.machine().gpus();
+    std::set<std::string> sorted;
+    std::ranges::copy_if(member.machine().variables(), std::inserter(sorted, sorted.end()), tunes_nccl);
+    machine.mutable_variables()->Add(sorted.begin(), sorted.end());
   }
-  return hardware;
+  return conditions;
 }
 
 }  // namespace
@@ -118,8 +132,8 @@ void require_same_job(const proto::Job& before, const proto::Job& now) {
   if (before.members_size() != now.members_size()) {
     throw InputError(fmt::format("cannot resume with {} what was started with {}", describe(now), describe(before)));
   }
-  if (const auto difference = first_difference(hardware_of(before), hardware_of(now))) {
-    throw InputError("cannot resume on other hardware: " + *difference);
+  if (const auto difference = first_difference(conditions_of(before), conditions_of(now))) {
+    throw InputError("cannot resume with other hardware, network or libraries: " + *difference);
   }
 }
 

@@ -6,15 +6,10 @@
 #include "common/schedule/traffic.h"
 #include "experiments/director/check.h"
 #include "experiments/rank/catalogue.h"
-#include "experiments/report/consistency.h"
 #include "worker/replay/profile.h"
 
 namespace lockstep {
 namespace {
-
-std::uint64_t on_busiest_link(const Traffic& traffic, const proto::Experiment& experiment, const proto::Trial& trial) {
-  return std::llround(spans_hosts(experiment, trial) ? traffic.busiest_host_bytes() : traffic.busiest_rank_bytes());
-}
 
 void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experiment& experiment) {
   const Cluster cluster = cluster_of(experiment, static_cast<int>(result.trial().workers()));
@@ -27,7 +22,7 @@ void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experi
       any_counted = true;
     }
   }
-  result.set_busiest_link_bytes(on_busiest_link(counted, experiment, result.trial()));
+  result.set_busiest_link_bytes(std::llround(busiest_link_of(counted, experiment, result.trial())));
   const bool sends_nothing =
       result.ranks_size() == 1 || result.trial().gradient_bytes() == 0 || !arm.backend.synchronises;
   if (any_counted || sends_nothing) return;
@@ -35,10 +30,10 @@ void count_bytes(proto::TrialResult& result, const Arm& arm, const proto::Experi
   // Its bytes went round our transports.
   result.add_warnings(arm.backend.schedule ? "bytes-modelled" : "bytes-unknown");
   if (!arm.backend.schedule) return;
-  result.set_bytes_modelled_by(arm.backend.model.empty() ? arm.backend.name : arm.backend.model);
-  const std::uint64_t bytes = result.trial().gradient_bytes() / sizeof(float) * element_bytes(arm.settings.wire());
+  result.set_bytes_modelled_by(arm.backend.model.empty() ? arm.backend.name : modelled_by(arm));
+  const std::uint64_t bytes = wire_bytes_of(arm, result.trial());
   const Traffic modelled = traffic_of(arm.backend.topology(arm.settings), cluster, result.ranks_size(), bytes);
-  result.set_busiest_link_bytes(on_busiest_link(modelled, experiment, result.trial()));
+  result.set_busiest_link_bytes(std::llround(busiest_link_of(modelled, experiment, result.trial())));
 }
 
 /// A GPU's name has its UUID.

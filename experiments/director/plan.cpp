@@ -26,7 +26,7 @@ std::vector<proto::Trial> plan_block(const proto::Experiment& experiment, Regist
     trial.set_workers(workers);
     trial.set_dedicated_servers(arm.backend.ranks(arm.settings, cluster_of(experiment, static_cast<int>(workers))) -
                                 workers);
-    trial.set_batch(work.global_batch() > 0 ? work.global_batch() / workers : work.batch());
+    trial.set_batch(batch_of(work, workers));
     trial.set_gradient_bytes(gradient_bytes);
     if (!is_train(experiment)) continue;
     trial.set_steps_per_epoch(work.training_samples() / (std::uint64_t{workers} * trial.batch()));

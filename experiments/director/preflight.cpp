@@ -12,7 +12,6 @@
 #include "experiments/emulation/scale.h"
 #include "experiments/machine/machine.h"
 #include "experiments/rank/catalogue.h"
-#include "experiments/report/consistency.h"
 #include "worker/data/loader.h"
 #include "worker/engine/engines.h"
 #include "worker/weights/state.h"

@@ -11,8 +11,7 @@
 #include "common/base/units.h"
 #include "experiments/director/resumption.h"
 #include "experiments/rank/catalogue.h"
-#include "experiments/report/consistency.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/format.h"
 
 namespace lockstep {
 namespace {

@@ -10,8 +10,8 @@
 #include "experiments/director/rescue.h"
 #include "experiments/job/admission.h"
 #include "experiments/rank/checkpoints.h"
-#include "experiments/report/consistency.h"
 #include "experiments/report/results_store.h"
+#include "proto/traits.h"
 
 namespace lockstep {
 namespace {

@@ -6,7 +6,6 @@
 #include <spdlog/spdlog.h>
 
 #include "experiments/rank/catalogue.h"
-#include "experiments/report/page/page.h"
 
 namespace lockstep {
 namespace {
@@ -53,7 +52,7 @@ Cluster model_of(const proto::Experiment& experiment) {
 
 std::optional<proto::Sketch> sketch_of(const Arm& arm, const Cluster& cluster) try {
   const int ranks = arm.backend.ranks(arm.settings, cluster);
-  if (std::cmp_greater(ranks, page::kMostSketchedRanks)) return std::nullopt;
+  if (std::cmp_greater(ranks, kMostSketchedRanks)) return std::nullopt;
   if (arm.backend.check) arm.backend.check(arm.settings, cluster, 0);
   Sketcher sketcher(ranks);
   arm.backend.schedule(sketcher, cluster, arm.settings);
@@ -71,11 +70,6 @@ std::optional<proto::Sketch> sketch_of(const Arm& arm, const Cluster& cluster) t
 }
 
 }  // namespace
-
-std::string modelled_by(const Arm& arm) {
-  return !arm.backend.model.empty() && arm.settings.values.contains("schedule") ? arm.settings["schedule"]
-                                                                                : arm.backend.model;
-}
 
 void add_sketches(proto::Results& results, Registry& registry) {
   const proto::Experiment& experiment = results.experiment();

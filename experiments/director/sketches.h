@@ -5,9 +5,6 @@
 
 namespace lockstep {
 
-/// The schedule that stands in for a library's own; empty for any other arm.
-std::string modelled_by(const Arm& arm);
-
 /// Stores who sends to whom in each arm's schedule, on a small cluster of the experiment's shape, so that a report can
 /// draw it without the backend. An arm gets none if it has no schedule at any such size.
 void add_sketches(proto::Results& results, Registry& registry);

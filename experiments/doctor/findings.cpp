@@ -8,8 +8,8 @@
 #include "common/base/units.h"
 #include "experiments/cluster/addresses.h"
 #include "experiments/cluster/job_warnings.h"
+#include "experiments/report/format.h"
 #include "experiments/report/text_table.h"
-#include "experiments/report/wording.h"
 
 namespace lockstep {
 namespace {

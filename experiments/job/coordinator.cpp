@@ -140,10 +140,10 @@ void Coordinator::consult(const Supervisor& supervisor) try {
   throw;
 }
 
-void Coordinator::attend(const std::stop_token& stop) {
+void Coordinator::attend(const std::stop_token& stop, Deadline deadline) {
   const std::stop_callback wake(stop, [this] { doorbell_.ring(); });
   try {
-    while (!stop.stop_requested()) serve();
+    while (!stop.stop_requested() && Clock::now() < deadline) serve();
   } catch (const RunError&) {
     return;  // the next trial meets the same trouble, and has a caller to tell
   }

@@ -61,7 +61,7 @@ class Coordinator {
   /// Interrupted.
   std::vector<proto::Report> run(proto::Order order, TimePoint origin, const Supervisor& supervisor);
   /// Answers heartbeats between trials, until it is stopped.
-  void attend(const std::stop_token& stop);
+  void attend(const std::stop_token& stop, Deadline deadline);
 
   /// Tells every rank that the job is over.
   void dismiss();

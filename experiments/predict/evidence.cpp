@@ -8,7 +8,6 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/rank/catalogue.h"
-#include "experiments/report/consistency.h"
 #include "experiments/report/summary.h"
 #include "worker/replay/profile.h"
 
@@ -20,11 +19,10 @@ constexpr std::size_t kMostPoints = 64;
 
 proto::Trial trial_at(const proto::Experiment& experiment, const std::string& arm, std::uint32_t workers,
                       std::uint64_t bytes) {
-  const proto::Work& work = experiment.work();
   proto::Trial trial;
   trial.set_arm(arm);
   trial.set_workers(workers);
-  trial.set_batch(work.global_batch() > 0 ? work.global_batch() / workers : work.batch());
+  trial.set_batch(batch_of(experiment.work(), workers));
   trial.set_gradient_bytes(bytes);
   return trial;
 }
@@ -170,7 +168,7 @@ proto::Replay replay_of(const proto::Results& run) {
   const std::uint32_t workers = is_train(experiment) ? experiment.workers(0) : 1;
   const std::optional<double> step_s = step_alone_s(summarize(run), workers);
   if (!step_s) throw InputError(fmt::format("it has no trial at {} to give the compute", counted(workers, "worker")));
-  const std::uint32_t batch = global_batch_of(run, workers) / workers;
+  const std::uint32_t batch = batch_of(experiment.work(), workers);
   proto::Replay replay;
   replay.set_jitter(measure_jitter(run));
   *replay.mutable_profile() =

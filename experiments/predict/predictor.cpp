@@ -7,11 +7,9 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/schedule/verifier.h"
-#include "experiments/director/sketches.h"
 #include "experiments/predict/compute_times.h"
 #include "experiments/predict/simulator.h"
 #include "experiments/rank/catalogue.h"
-#include "experiments/report/consistency.h"
 #include "worker/replay/profile.h"
 
 namespace lockstep::predict {
@@ -165,7 +163,7 @@ void Predictor::find_least_rate(proto::Experiment experiment, proto::TrialResult
   const bool between_hosts = spans_hosts(experiment, trial);
   proto::Trial alone;
   alone.set_workers(1);
-  alone.set_batch(std::max(experiment.work().batch(), experiment.work().global_batch()));
+  alone.set_batch(batch_of(experiment.work(), 1));
   const double ideal_s = compute_times_of(experiment, alone).longest_mean() * trial.batch() / alone.batch();
   const auto efficiency_at = [&](double rate) {
     proto::Links& links = *experiment.mutable_links();
@@ -197,9 +195,8 @@ proto::TrialResult Predictor::result_of(const proto::Experiment& experiment, con
 
   const Cluster cluster = cluster_of(experiment, static_cast<int>(trial.workers()));
   const Traffic& traffic = loads_of(stored, arm, cluster, trial.gradient_bytes()).traffic;
-  const std::uint64_t bytes = trial.gradient_bytes() / sizeof(float) * element_bytes(arm.settings.wire());
-  const double share = spans_hosts(experiment, trial) ? traffic.busiest_host_bytes() : traffic.busiest_rank_bytes();
-  result.set_busiest_link_bytes(std::llround(share * static_cast<double>(bytes)));
+  const double share = busiest_link_of(traffic, experiment, trial);
+  result.set_busiest_link_bytes(std::llround(share * static_cast<double>(wire_bytes_of(arm, trial))));
   if (!arm.backend.model.empty()) {
     result.add_warnings("bytes-modelled");
     result.set_bytes_modelled_by(modelled_by(arm));

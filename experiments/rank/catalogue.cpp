@@ -4,7 +4,6 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/exchange/reducer.h"
-#include "experiments/report/consistency.h"
 #include "server/backend.h"
 #include "worker/model/models.h"
 
@@ -61,6 +60,15 @@ Arm resolve_arm(const proto::Arm& stored, Registry& registry) {
           stored.backend(),
           registry.find(stored.backend()),
           {{stored.settings().begin(), stored.settings().end()}}};
+}
+
+std::string modelled_by(const Arm& arm) {
+  return !arm.backend.model.empty() && arm.settings.values.contains("schedule") ? arm.settings["schedule"]
+                                                                                : arm.backend.model;
+}
+
+double busiest_link_of(const Traffic& traffic, const proto::Experiment& experiment, const proto::Trial& trial) {
+  return spans_hosts(experiment, trial) ? traffic.busiest_host_bytes() : traffic.busiest_rank_bytes();
 }
 
 Cluster cluster_of(const proto::Experiment& experiment, int workers) {

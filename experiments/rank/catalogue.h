@@ -4,6 +4,7 @@
 
 #include "common/exchange/arm.h"
 #include "common/optimizer/optimizer.h"
+#include "common/schedule/traffic.h"
 #include "experiments/job/trial_ranks.h"
 #include "proto/traits.h"
 #include "worker/data/data_set.h"
@@ -30,6 +31,17 @@ inline bool is_estimated(const proto::Replay& replay, const proto::Trial& trial)
 
 /// Where worker 0 leaves its weights until the director has judged the trial.
 inline std::string unjudged_weights(const proto::Trial& trial) { return trial.save() + ".unjudged"; }
+
+/// The schedule that stands in for a library's own; empty for any other arm.
+std::string modelled_by(const Arm& arm);
+
+/// The gradient's size in the arm's wire type.
+inline std::uint64_t wire_bytes_of(const Arm& arm, const proto::Trial& trial) {
+  return trial.gradient_bytes() / sizeof(float) * element_bytes(arm.settings.wire());
+}
+
+/// A host's bytes, or on one host a rank's.
+double busiest_link_of(const Traffic& traffic, const proto::Experiment& experiment, const proto::Trial& trial);
 
 Cluster cluster_of(const proto::Experiment& experiment, int workers);
 /// Only `train` needs the trial, whose global batch and length decide the rate.

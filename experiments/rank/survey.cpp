@@ -21,7 +21,8 @@ bool changes_a_library(std::string_view variable) {
   // mpirun's own notes to its ranks, which include a key to the job.
   constexpr std::array kInternal{"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix", "OMPI_MCA_initial_",
                                  "OMPI_MCA_shmem_RUN"};
-  return std::ranges::any_of(kRead, is_prefix) && std::ranges::none_of(kInternal, is_prefix);
+  const bool has_token = variable.find("LOCKSTEP_TOKEN=") != std::string_view::npos;  // as mca_base_env_list may
+  return std::ranges::any_of(kRead, is_prefix) && std::ranges::none_of(kInternal, is_prefix) && !has_token;
 }
 
 void try_named_things(const proto::Errand& errand, Registry& registry, proto::Survey& survey) {

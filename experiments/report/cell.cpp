@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "common/base/text.h"
-#include "experiments/report/consistency.h"
 #include "experiments/report/trial_figures.h"
 #include "experiments/stats/irregularity.h"
 #include "proto/results.pb.h"
+#include "proto/traits.h"
 
 namespace lockstep {
 namespace {
@@ -169,7 +169,7 @@ Cell make_cell(const proto::Results& results, const proto::Arm& arm, std::uint32
                     .origin = printable(results.origin()),
                     .control = arm.control(),
                     .requested = !arm.implicit() && std::ranges::binary_search(experiment.workers(), workers),
-                    .global_batch = global_batch_of(results, workers),
+                    .global_batch = global_batch_of(results.experiment().work(), workers),
                     .learning_rate = experiment.optimizer().lr(),
                     .trials = trials.size()}};
   Summary::Row& row = cell.row;

@@ -10,6 +10,7 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/format.h"
 #include "proto/results.pb.h"
 #include "proto/traits.h"
 
@@ -52,8 +53,7 @@ std::string describe_replay(const proto::Results& results) {
 std::string describe_work(const proto::Results& results) {
   const proto::Work& work = results.experiment().work();
   const proto::Compute& compute = results.experiment().compute();
-  std::string origin = results.origin().empty() ? "origin unknown" : results.origin();
-  origin[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(origin[0])));
+  const std::string origin = capitalized(results.origin().empty() ? "origin unknown" : results.origin());
   if (is_exchange(results.experiment())) return origin + ": the exchange alone" + describe_buffers(results);
   const std::string size = work.image_size() > 0 ? fmt::format(" at {0}×{0}", work.image_size()) : "";
   const std::string task =
@@ -207,7 +207,7 @@ std::string describe_rounding(const proto::Results& results) {
     arms[rounding].push_back(arm.name());
   }
   std::string text;
-  for (const auto& [rounding, names] : arms) text += fmt::format(" With {}, {}.", join(names, " and "), rounding);
+  for (const auto& [rounding, names] : arms) text += fmt::format(" With {}, {}.", format_list(names), rounding);
   return text;
 }
 

@@ -139,8 +139,9 @@ void check_trial(const proto::Results& results, const proto::TrialResult& result
       "its status must be OK, FAILED, WRONG or SKIPPED");
   if (result.status() != proto::TrialResult::OK) return;
 
-  require(std::uint64_t{trial.batch()} * trial.workers() == global_batch_of(results, trial.workers()),
-          "its batch is not the experiment's");
+  require(
+      std::uint64_t{trial.batch()} * trial.workers() == global_batch_of(results.experiment().work(), trial.workers()),
+      "its batch is not the experiment's");
   require(result.has_prediction() == (results.origin() == "predicted"), "its origin is not that of the results");
   if (result.has_prediction()) return check_prediction(result.prediction(), experiment);
   require(is_duration(result.setup_s()), "its set-up time is impossible");
@@ -179,21 +180,6 @@ void check_reproduction(const proto::Reproduction& reproduction) {
 }
 
 }  // namespace
-
-std::uint64_t global_batch_of(const proto::Results& results, std::uint32_t workers) {
-  const proto::Work& work = results.experiment().work();
-  return work.global_batch() > 0 ? work.global_batch() : std::uint64_t{work.batch()} * workers;
-}
-
-std::uint64_t steps_of(const proto::Experiment& experiment, const proto::Trial& trial) {
-  if (experiment.epochs() > 0) return std::uint64_t{experiment.epochs()} * trial.steps_per_epoch();
-  return std::uint64_t{experiment.warmup()} + experiment.steps();
-}
-
-bool spans_hosts(const proto::Experiment& experiment, const proto::Trial& trial) {
-  const std::uint32_t per_host = experiment.workers_per_host();
-  return per_host > 0 && (per_host == 1 || trial.workers() > per_host || trial.dedicated_servers() > 0);
-}
 
 std::optional<std::uint64_t> size_of(const proto::Results& results, const proto::Trial& trial) {
   return is_exchange(results.experiment()) ? std::optional(trial.gradient_bytes()) : std::nullopt;

@@ -8,7 +8,9 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/format.h"
 #include "experiments/report/text_table.h"
+#include "experiments/report/verdict.h"
 #include "proto/results.pb.h"
 
 namespace lockstep {

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "experiments/report/summary.h"
-#include "experiments/report/wording.h"
+
+#include "experiments/report/verdict.h"
 
 /// What is particular to the report of `predict`.
 namespace lockstep {

@@ -5,7 +5,9 @@
 #include <fmt/core.h>
 
 #include "common/base/text.h"
+#include "experiments/report/format.h"
 #include "experiments/report/text_table.h"
+#include "experiments/report/verdict.h"
 #include "proto/experiment.pb.h"
 #include "proto/traits.h"
 

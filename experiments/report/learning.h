@@ -3,7 +3,7 @@
 #include <string>
 
 #include "experiments/report/summary.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/verdict.h"
 
 /// What the reports say of a run with epochs.
 namespace lockstep {

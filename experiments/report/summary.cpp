@@ -32,14 +32,6 @@ std::vector<double> paired(const Cell& first, const Cell& second, Combine combin
   return samples;
 }
 
-Verdict judge(const Estimate& ratio, std::uint32_t workers) {
-  constexpr double kRounding = 1e-9;  // equal arms without noise must not differ in the last bit
-  if (workers == 1 || !ratio.interval) return Verdict::kNone;
-  if (ratio.interval->low > 1 + kRounding) return Verdict::kFaster;
-  if (ratio.interval->high < 1 - kRounding) return Verdict::kSlower;
-  return Verdict::kNoDetectableDifference;
-}
-
 /// Adds the rows and pairs of one worker count and size.
 void add_cells(Summary& summary, std::vector<Cell> cells) {
   const auto control = std::ranges::find_if(cells, [](const Cell& cell) { return cell.row.control; });
@@ -60,12 +52,10 @@ void add_cells(Summary& summary, std::vector<Cell> cells) {
     const std::vector<double> ratios = paired(*baseline, *cell, std::divides());
     if (ratios.empty()) continue;
     Estimate ratio = estimate_geometric_mean(ratios);
-    if (ratio.interval && summary.origin == "emulated") {
-      ratio.interval = {ratio.interval->low / kEmulationError, ratio.interval->high * kEmulationError};
-    }
-    summary.pairs.push_back(
-        {row.arm, baseline->row.arm, row.workers, row.size, ratio,
-         row.distorted() || baseline->row.distorted() ? Verdict::kNone : judge(ratio, row.workers)});
+    if (summary.origin == "emulated") widen_for_emulation(ratio);
+    const bool is_judged = row.workers > 1 && ratio.interval && !row.distorted() && !baseline->row.distorted();
+    summary.pairs.push_back({row.arm, baseline->row.arm, row.workers, row.size, ratio,
+                             is_judged ? verdict_of(*ratio.interval) : Verdict::kNone});
   }
 }
 
@@ -85,6 +75,24 @@ bool Summary::has_predictions() const { return std::ranges::any_of(rows, &Row::p
 
 bool Summary::is_all_predicted(std::string_view arm) const {
   return std::ranges::all_of(rows, [&](const Row& row) { return row.arm != arm || row.predicted(); });
+}
+
+void widen_for_emulation(Estimate& ratio) {
+  constexpr double kError = 1.02;
+  if (ratio.interval) ratio.interval = {ratio.interval->low / kError, ratio.interval->high * kError};
+}
+
+Verdict verdict_of(Interval ratio) {
+  constexpr double kRounding = 1e-9;  // equal arms without noise must not differ in the last bit
+  if (ratio.low > 1 + kRounding) return Verdict::kFaster;
+  if (ratio.high < 1 - kRounding) return Verdict::kSlower;
+  return Verdict::kNoDetectableDifference;
+}
+
+std::vector<std::string> Summary::warnings() const {
+  std::set<std::string> all;
+  for (const Row& row : rows) all.insert(row.warnings.begin(), row.warnings.end());
+  return {all.begin(), all.end()};
 }
 
 bool Summary::has_warning(const std::string& warning, std::uint32_t worker_count) const {

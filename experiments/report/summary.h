@@ -15,9 +15,6 @@ namespace proto {
 class Results;
 }
 
-/// Emulated trials repeat far more exactly than they are right, and a verdict must not rest on the difference.
-inline constexpr double kEmulationError = 1.02;
-
 /// What the tables and charts show. docs/results.md defines each figure. All its text is printable().
 struct Summary {
   enum class Status { kSkipped, kOk, kFailed, kWrong };  // each outranks those before it
@@ -180,7 +177,14 @@ struct Summary {
   [[nodiscard]] bool is_all_predicted(std::string_view arm) const;
   [[nodiscard]] const Row* find(std::string_view arm, std::uint32_t worker_count, Size size = {}) const;
   [[nodiscard]] bool has_warning(const std::string& warning, std::uint32_t worker_count) const;
+  /// Of all rows, sorted.
+  [[nodiscard]] std::vector<std::string> warnings() const;
 };
+
+/// Emulated trials repeat far more exactly than they are right, and a verdict must not rest on the difference.
+void widen_for_emulation(Estimate& ratio);
+
+Summary::Verdict verdict_of(Interval ratio);
 
 /// Takes results at any stage. Throws an InputError if they contradict themselves.
 Summary summarize(const proto::Results& results);

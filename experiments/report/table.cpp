@@ -10,21 +10,17 @@
 #include "common/base/units.h"
 #include "experiments/report/exchange_table.h"
 #include "experiments/report/forecast.h"
+#include "experiments/report/format.h"
 #include "experiments/report/learning.h"
 #include "experiments/report/reproduction.h"
 #include "experiments/report/text_table.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/verdict.h"
+#include "experiments/report/warnings.h"
 
 namespace lockstep {
 namespace {
 
-/// The warnings, in the order of their numbers. Numbers keep the rows within a terminal's width.
-std::vector<std::string> warnings_in_use(const Summary& summary) {
-  std::set<std::string> warnings;
-  for (const Summary::Row& row : summary.rows) warnings.insert(row.warnings.begin(), row.warnings.end());
-  return {warnings.begin(), warnings.end()};
-}
-
+/// Numbers keep the rows within a terminal's width.
 std::string number_of(const std::string& warning, const std::vector<std::string>& warnings) {
   return std::to_string(std::ranges::lower_bound(warnings, warning) - warnings.begin() + 1);
 }
@@ -175,7 +171,7 @@ std::string format_conclusion(const Summary& summary) {
 }  // namespace
 
 std::string format_report(const Summary& summary) {
-  const std::vector<std::string> warnings = warnings_in_use(summary);
+  const std::vector<std::string> warnings = summary.warnings();
   const auto mark_of = [&](const std::string& warning) { return "[" + number_of(warning, warnings) + "]"; };
   std::vector sections{summary.is_exchange()
                            ? format_exchange_rows(summary, mark_of)

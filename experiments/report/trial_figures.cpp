@@ -19,6 +19,8 @@ std::vector<double> timed_steps(const proto::RankRecord& rank, int warmup, std::
   return durations;
 }
 
+}  // namespace
+
 std::vector<const proto::RankRecord*> workers_of(const proto::TrialResult& result) {
   std::vector<const proto::RankRecord*> workers;
   for (const proto::RankRecord& rank : result.ranks()) {
@@ -26,8 +28,6 @@ std::vector<const proto::RankRecord*> workers_of(const proto::TrialResult& resul
   }
   return workers;
 }
-
-}  // namespace
 
 TrialFigures measure_trial(const proto::TrialResult& result, std::uint32_t warmup) {
   const std::vector<const proto::RankRecord*> workers = workers_of(result);

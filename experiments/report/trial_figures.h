@@ -6,8 +6,9 @@
 namespace lockstep {
 
 namespace proto {
+class RankRecord;
 class TrialResult;
-}
+}  // namespace proto
 
 /// One trial, reduced to one sample. Times are seconds a timed step.
 struct TrialFigures {
@@ -30,6 +31,9 @@ struct EpochFigures {
   double seconds = 0;  // of the slowest worker, from its first step's start to its last one's end
   double loss = 0;     // the mean over workers and steps
 };
+
+/// Its ranks, less the dedicated servers.
+std::vector<const proto::RankRecord*> workers_of(const proto::TrialResult& result);
 
 // `result` must be OK and consistent.
 

@@ -109,11 +109,11 @@ TEST_CASE("shm sums in place, and through its window for narrowed or staged grad
 
 // horovod 1699
 TEST_CASE("the mean of four times 30,000 survives fp16, in one arena") {
-  const std::string arm = GENERATE(all_arms());
-  const ExchangeCase given{
-      .cluster = {4, 2}, .rule = {UpdateRule::Kind::mean}, .one_arena = true, .gradient = [](auto...) {
-        return 30000.0F;
-      }};
+  const std::string arm = GENERATE(all_arms(), std::string("shm"));
+  const ExchangeCase given{.cluster = {4, arm == "shm" ? 4 : 2},
+                           .rule = {UpdateRule::Kind::mean},
+                           .one_arena = true,
+                           .gradient = [](auto...) { return 30000.0F; }};
   check_right(with(arm, "wire=fp16"), given, 16);  // fp16's spacing there
   check_right(arm, given, 0);
 }

@@ -219,6 +219,9 @@ TEST_CASE("every rank names the one that is lost, whatever its part, and the job
   PlainJob larger(5);
   larger.start_all(words + " --resume");
   REQUIRE_ALL_EXIT(larger, 2, "cannot resume with a job of 5 ranks what was started with a job of 4 ranks");
+  PlainJob retuned(4);
+  retuned.start_all(words + " --resume", [](int) { return Surroundings{"env NCCL_ALGO=Tree"}; });
+  REQUIRE_ALL_EXIT(retuned, 2, "cannot resume with other hardware, network or libraries");
   PlainJob again(4);
   again.start_all(words + " --resume");
   kill(again[1].wait_for_stopped_rank(), SIGCONT);
@@ -240,7 +243,7 @@ TEST_CASE("on the stand-in's GPUs, ranks take their own by local rank, and two o
   REQUIRE_ALL_EXIT(crowded, 2, "ranks 0 and 1 would share stand-in");
 
   PlainJob job(2);
-  job.start(0, words + " --local-rank 3", with_gpus);
+  job.start(0, words + " --local-rank 7", with_gpus);  // beyond those that it sees, as with one GPU for each rank
   job.start(1, words, with_gpus);
   REQUIRE_ALL_EXIT(job, 0);
   const proto::Results results = read_results(shared / "run");

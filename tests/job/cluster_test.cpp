@@ -1,7 +1,11 @@
 // What is read from a launcher, and what follows from where its ranks are.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <filesystem>
 #include <future>
 
+#include "common/base/descriptor.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "experiments/cluster/addresses.h"
@@ -139,6 +143,17 @@ TEST_CASE("all of a launch comes from one family, the first whose variables are 
 TEST_CASE("a batch script or a lone task is no job, and half a launch is an error") {
   CHECK_FALSE(detect_launch({}, {{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}, {"RANK", "1"}}));
   CHECK_FALSE(detect_launch({}, with(kStep, {{"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "1"}})));
+
+  const Variables under_pty = with(kStep, {{"SLURM_PROCID", "0"}, {"SLURM_PTY_PORT", "40000"}});
+  const auto detects_with_input = [&](const char* device) {
+    const Descriptor kept(dup(STDIN_FILENO));
+    REQUIRE(dup2(Descriptor(open(device, O_RDWR | O_NOCTTY)).get(), STDIN_FILENO) == STDIN_FILENO);
+    const bool detected = detect_launch({}, under_pty).has_value();
+    dup2(kept.get(), STDIN_FILENO);
+    return detected;
+  };
+  CHECK(detects_with_input("/dev/null"));
+  if (access("/dev/ptmx", W_OK) == 0) CHECK_FALSE(detects_with_input("/dev/ptmx"));
   CHECK_THROWS_SAYING(detect_launch({{"--rank", "1"}}, kStep), InputError, "--rank needs --world-size");
   CHECK_THROWS_SAYING(detect_launch({{"--world-size", "2"}}, {}), InputError, "--world-size needs --rank");
   CHECK_THROWS_SAYING(detect_launch({{"--coordinator", "a:1"}}, {}), InputError, "needs a launcher");
@@ -228,6 +243,8 @@ TEST_CASE("a library that may take another network, or unlike hardware, is warne
     surveys[1].set_has_rdma(true);
     CHECK(warnings("nccl") == Names{"other-network"});
     surveys[1].mutable_machine()->add_variables("NCCL_IB_DISABLE=1");
+    CHECK(warnings("nccl") == Names{"other-network"});
+    surveys[1].mutable_machine()->add_variables("NCCL_NET=Socket");
     CHECK(warnings("nccl").empty());
   }
   SECTION("mpirun's --mca") {

@@ -15,7 +15,7 @@
 #include "experiments/presets/mxnet.h"
 #include "experiments/presets/singa.h"
 #include "experiments/report/results_store.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/verdict.h"
 #include "tests/program/program.h"
 #include "tests/support/catch.h"
 #include "worker/replay/profile.h"
@@ -181,6 +181,8 @@ TEST_CASE("a calibration invents nothing that its figures do not show") {
   const Basis perfect{"a table", std::vector<Throughput>{{1, 100}, {2, 203}, {4, 404}, {8, 806}}};
   CHECK(*predicted("ring --workers-per-host 1 --workers 256", perfect).figures->efficiency == Approx(1).epsilon(1e-3));
   CHECK_THROWS_SAYING(ask("ring --workers-per-host 8 --workers 16", perfect), InputError, "says nothing of the link");
+  CHECK_THROWS_SAYING(ask("ring ps:placement=dedicated --workers-per-host 8 --workers 4", perfect), InputError,
+                      "says nothing of the link");
   const Summary misfit = summarize(ask("ring --link 1Gbit/s --workers 16", perfect));
   CHECK_THAT(state_verdict(misfit).sentence(), ContainsSubstring("do not trust this"));
 }

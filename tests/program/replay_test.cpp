@@ -60,7 +60,7 @@ TEST_CASE("a GPU replays its published speed, and anything else on it is an esti
 TEST_CASE("a profile that cannot be replayed is refused with the reason") {
   const ScratchFolder folder;
   const auto [text, reason] = GENERATE(table<std::string, std::string>({
-      {"", "it is empty"},
+      {"", R"(it is empty; the least is {"batch")"},
       {"{}", R"(as in "gradients")"},
       {R"({"gradients": [{"elements": 5, "ready_ms": 1}]})", R"(as in "batch")"},
       {R"({"batch": 1, "gradients": [{"elements": 5, "ready_ms": 2}, {"elements": 5, "ready_ms": 1}]})",

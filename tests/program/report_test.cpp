@@ -2,7 +2,7 @@
 
 #include "common/base/files.h"
 #include "common/base/units.h"
-#include "experiments/cli/conduct.h"
+#include "experiments/cli/planning.h"
 #include "experiments/rank/catalogue.h"
 #include "experiments/report/results_store.h"
 #include "tests/program/program.h"

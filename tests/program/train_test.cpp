@@ -86,13 +86,13 @@ TEST_CASE("of 65 samples two workers take 64 an epoch, and global batch, rate an
 // tensorflow/benchmarks 199
 TEST_CASE("lenet5 as 1x64, 2x32 and 4x16 learns alike on each backend, under the whole recipe") {
   const Stripes data;
-  Lockstep run("train ps ring shm" + data.options() +
+  Lockstep run("train ps ring halving tree hierarchical shm" + data.options() +
                "--global-batch 64 --workers 1,2,4 --epochs 4 --augment crop --nesterov --lr 0.02 --lr-scaling linear "
                "--lr-base-batch 16 --lr-warmup 2 --lr-decay cosine");
   require_success(run);
   CHECK(number(run.result("ps", 4), "lr") == Approx(0.08));
   const std::vector<CsvRow> epochs = read_csv(run.path("run/epochs.csv"));
-  REQUIRE(epochs.size() == 9 * 4);
+  REQUIRE(epochs.size() == 18 * 4);
   REQUIRE(number(epochs[0], "val_loss") - number(epochs[3], "val_loss") > 1e-3);
   for (std::size_t i = 0; i < epochs.size(); ++i) {
     CHECK(number(epochs[i], "val_loss") == Approx(number(epochs[i % 4], "val_loss")).epsilon(1e-5));

@@ -10,7 +10,7 @@
 #include "experiments/report/csv.h"
 #include "experiments/report/results_store.h"
 #include "experiments/report/table.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/verdict.h"
 #include "tests/report/made_up_results.h"
 #include "tests/support/catch.h"
 #include "tests/support/paths.h"

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "common/base/random.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/verdict.h"
 #include "tests/report/made_up_results.h"
 #include "tests/support/catch.h"
 

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "experiments/report/typesetting.h"
+#include "experiments/report/verdict.h"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "experiments/report/summary.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/verdict.h"
 
 /// An arm with many settings is too long a name for a title, so charts and the page call it by a short one.
 namespace lockstep {

@@ -10,7 +10,7 @@
 #include "experiments/report/charts/learning_plot.h"
 #include "experiments/report/charts/scaling_plot.h"
 #include "experiments/report/learning.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/verdict.h"
 
 namespace lockstep {
 namespace {

@@ -9,7 +9,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "experiments/report/charts/arm_names.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/format.h"
 
 namespace lockstep {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "common/base/text.h"
 #include "experiments/report/charts/arm_names.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/format.h"
 
 namespace lockstep {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "common/base/text.h"
 #include "experiments/report/facts.h"
-#include "experiments/report/wording.h"
+#include "experiments/report/format.h"
 #include "proto/results.pb.h"
 
 namespace lockstep {
@@ -44,15 +44,10 @@ void weigh(Change& change) {
   change.obstacle = obstacle_to(change);
   if (!change.before || !change.after || !change.before->figures || !change.after->figures) return;
   Estimate& speed = change.speed.emplace(estimate_quotient(unit_times(*change.before), unit_times(*change.after)));
-  if (speed.interval && (change.before->origin == "emulated" || change.after->origin == "emulated")) {
-    speed.interval = {speed.interval->low / kEmulationError, speed.interval->high * kEmulationError};
-  }
+  if (change.before->origin == "emulated" || change.after->origin == "emulated") widen_for_emulation(speed);
   if (!change.obstacle.empty()) return;
-  constexpr double kRounding = 1e-9;
-  const auto [low, high] = speed.interval.value_or(Interval{speed.value, speed.value});  // a prediction has no noise
-  change.verdict = low > 1 + kRounding    ? Summary::Verdict::kFaster
-                   : high < 1 - kRounding ? Summary::Verdict::kSlower
-                                          : Summary::Verdict::kNoDetectableDifference;
+  change.verdict =
+      verdict_of(speed.interval.value_or(Interval{speed.value, speed.value}));  // a prediction has no noise
 }
 
 std::vector<Change> match_rows(const Summary& before, const Summary& after) {

@@ -3,6 +3,7 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/format.h"
 #include "experiments/report/learning.h"
 #include "experiments/report/page/sections.h"
 
@@ -68,7 +69,7 @@ Html tabulate_published(const Summary& summary) {
   for (const Summary::Published& bar : summary.reproduction->published) {
     table.add({bar.system, std::to_string(bar.workers), format_figure(bar.images_per_s),
                bar.ours ? format_figure(*bar.ours) : "", bar.ours ? fmt::format("{:+.1f}%", 100 * bar.error()) : "",
-               bar.fitted ? "fitted to it" : ""});
+               bar.fitted ? "fitted" : ""});
   }
   return folded("Against the published bars", table.format());
 }

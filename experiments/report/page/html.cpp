@@ -4,8 +4,6 @@
 #include <cctype>
 #include <cmath>
 
-#include "experiments/report/wording.h"
-
 namespace lockstep::page {
 
 Html section(std::string_view id, std::string_view heading, const Html& body) {
@@ -21,19 +19,6 @@ Html note(std::string_view text) { return text.empty() ? Html() : html("<p class
 std::string percent_of(double part, double whole) {
   const double share = part / whole;
   return fmt::format("{:.2f}%", share > 0 ? 100 * std::min(share, 1.0) : 0);
-}
-
-std::string capitalized(std::string_view text) {
-  std::string capital(text);
-  if (!capital.empty()) capital[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(capital[0])));
-  return capital;
-}
-
-std::string format_time(double ms) {
-  const double size = std::abs(ms);
-  if (size >= 1e4) return format_figure(ms / 1e3) + " s";
-  if (size >= 0.1) return format_figure(ms) + " ms";
-  return size < 1e-6 ? "0 ms" : format_figure(ms * 1e3) + " µs";
 }
 
 void Table::add(std::vector<std::string> cells) {

@@ -51,12 +51,6 @@ Html note(std::string_view text);
 /// `part` of `whole` for a style sheet: "12.50%", and never beyond 0 or 100.
 std::string percent_of(double part, double whole);
 
-/// With its first letter in upper case.
-std::string capitalized(std::string_view text);
-
-/// "250 ms", "41.0 µs" or "12.3 s".
-std::string format_time(double ms);
-
 /// A column without any content is left out, and a table that is too wide scrolls.
 class Table {
  public:

@@ -3,8 +3,8 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "experiments/report/format.h"
 #include "experiments/report/page/sections.h"
-#include "experiments/report/wording.h"
 #include "proto/results.pb.h"
 
 namespace lockstep::page {

@@ -7,9 +7,11 @@
 #include "experiments/report/charts/arm_names.h"
 #include "experiments/report/charts/chart.h"
 #include "experiments/report/charts/map.h"
+#include "experiments/report/format.h"
 #include "experiments/report/learning.h"
 #include "experiments/report/page/sections.h"
 #include "experiments/report/page/style.h"
+#include "experiments/report/verdict.h"
 #include "proto/results.pb.h"
 
 namespace lockstep::page {

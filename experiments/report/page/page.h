@@ -1,14 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "experiments/report/summary.h"
 
 namespace lockstep::page {
-
-/// The most workers and servers that a drawing of a topology has room for.
-inline constexpr std::uint32_t kMostSketchedRanks = 24;
 
 /// report.html: the answer, the chart, and why. It needs no other file and no script. `summary` is that of `results`.
 std::string format_page(const proto::Results& results, const Summary& summary);

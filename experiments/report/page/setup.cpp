@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "experiments/report/charts/arm_names.h"
 #include "experiments/report/facts.h"
+#include "experiments/report/format.h"
 #include "experiments/report/page/page.h"
 #include "experiments/report/page/sections.h"
 #include "proto/results.pb.h"

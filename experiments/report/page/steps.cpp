@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "common/base/text.h"
+#include "experiments/report/format.h"
 #include "experiments/report/page/phases.h"
 #include "experiments/report/page/sections.h"
-#include "experiments/report/wording.h"
 
 namespace lockstep::page {
 namespace {

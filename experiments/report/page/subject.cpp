@@ -4,6 +4,7 @@
 #include "experiments/report/charts/arm_names.h"
 #include "experiments/report/consistency.h"
 #include "experiments/report/facts.h"
+#include "experiments/report/format.h"
 #include "proto/results.pb.h"
 
 namespace lockstep::page {

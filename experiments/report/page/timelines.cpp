@@ -6,6 +6,7 @@
 
 #include "common/base/text.h"
 #include "experiments/report/charts/axis.h"
+#include "experiments/report/format.h"
 #include "experiments/report/page/phases.h"
 #include "experiments/report/page/sections.h"
 #include "experiments/report/trial_figures.h"
@@ -44,9 +45,10 @@ class TypicalStep {
     const auto steps_of = [&](const proto::TrialResult* trial) {
       return row_.size ? measure_exchanges(*trial, warmup) : measure_trial(*trial, warmup).slowest_steps;
     };
-    std::vector<double> means;
-    for (const proto::TrialResult* trial : trials) means.push_back(mean(steps_of(trial)));
-    trial_ = trials[median_place(means)];
+    std::vector<double> samples;  // as the row has them
+    for (const proto::TrialResult* trial : trials)
+      samples.push_back(row_.size ? quantile(steps_of(trial), 0.5) : mean(steps_of(trial)));
+    trial_ = trials[median_place(samples)];
 
     const std::vector<double> steps = steps_of(trial_);
     std::set<std::size_t> traced;
@@ -55,9 +57,7 @@ class TypicalStep {
     }
     index_ = static_cast<int>(warmup + median_place(steps, {traced.begin(), traced.end()}));
 
-    for (const proto::RankRecord& rank : trial_->ranks()) {
-      if (rank.rank() < row.workers) workers_.push_back(&rank);
-    }
+    workers_ = workers_of(*trial_);
     std::ranges::sort(workers_, {}, &proto::RankRecord::rank);
     start_s_ = step_of(first_by([](const auto& step) { return step.start_s(); })).start_s();
     end_s_ = step_of(first_by([](const auto& step) { return -step.end_s(); })).end_s();

@@ -7,9 +7,10 @@
 #include "common/base/text.h"
 #include "common/group/cluster.h"
 #include "experiments/report/charts/arm_names.h"
-#include "experiments/report/page/page.h"
+#include "experiments/report/format.h"
 #include "experiments/report/page/sections.h"
 #include "proto/results.pb.h"
+#include "proto/traits.h"
 
 namespace lockstep::page {
 namespace {

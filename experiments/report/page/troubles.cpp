@@ -4,7 +4,9 @@
 
 #include "common/base/text.h"
 #include "experiments/report/charts/arm_names.h"
+#include "experiments/report/format.h"
 #include "experiments/report/page/sections.h"
+#include "experiments/report/warnings.h"
 #include "experiments/stats/irregularity.h"
 #include "proto/results.pb.h"
 
@@ -100,10 +102,8 @@ Html name_stragglers(const Subject& subject) {
 
 Html list_troubles(const Subject& subject) {
   const Summary& summary = subject.summary;
-  std::set<std::string> warnings;
-  for (const Summary::Row& row : summary.rows) warnings.insert(row.warnings.begin(), row.warnings.end());
   Html items = list_problems(summary);
-  for (const std::string& warning : warnings) {
+  for (const std::string& warning : summary.warnings()) {
     items += html("<div class=\"trouble\"><b>{}</b> <small>{}</small><p>{}</p></div>\n", warning,
                   locate(summary, warning), capitalized(explain_warning(warning)));
   }

@@ -1,18 +1,14 @@
-#include "experiments/cli/conduct.h"
-
-#include <spdlog/spdlog.h>
+#include "experiments/cli/planning.h"
 
 #include "common/base/text.h"
 #include "common/transport/transport.h"
 #include "experiments/cli/interpret.h"
 #include "experiments/cli/usage.h"
-#include "experiments/director/crew.h"
-#include "experiments/director/interruption.h"
+#include "experiments/cluster/job_layout.h"
 #include "experiments/director/plan.h"
 #include "experiments/director/results_folder.h"
 #include "experiments/director/sketches.h"
-#include "experiments/director/tuning.h"
-#include "experiments/emulation/emulator.h"
+#include "experiments/machine/machine.h"
 #include "experiments/report/charts/line.h"
 #include "experiments/report/results_store.h"
 #include "worker/engine/engines.h"
@@ -51,27 +47,6 @@ proto::Results plan_experiment(const Options& options, Registry& registry, const
     libraries.insert(used.begin(), used.end());
   }
   return results;
-}
-
-TrialRunner runner_of(Crew* crew) {
-  return [crew](const auto&... trial) { return crew != nullptr ? crew->run(trial...) : launch_trial(trial...); };
-}
-
-bool conduct(proto::Results& results, Registry& registry, const std::function<void(const proto::Results&)>& keep,
-             const std::string& folder, Crew* crew) try {
-  const TrialRunner launch = runner_of(crew);
-  tune(results, registry, launch);
-  direct(results, registry, results.experiment().links().emulated() ? Emulator(results.machine().cores()) : launch,
-         keep, folder);
-  return true;
-} catch (const Interrupted& interrupted) {
-  spdlog::error("{} after {} of {}", interrupted.what(), results.trials_size(), counted(results.plan_size(), "trial"));
-  return false;
-}
-
-bool is_complete(const proto::Results& results) {
-  return std::ranges::count(results.trials(), proto::TrialResult::OK, &proto::TrialResult::status) ==
-         results.plan_size();
 }
 
 }  // namespace lockstep
