@@ -118,7 +118,7 @@ constexpr const char* kTidily = R"sh(
   session=${TMPDIR:-/tmp}/$0 memory=/dev/shm/$0
   mkdir -m 700 "$session" || exit
   mkdir -m 700 "$memory" 2>/dev/null || memory=$session
-  OMPI_MCA_orte_tmpdir_base=$session OMPI_MCA_btl_vader_backing_directory=$memory "$@" &
+  TMPDIR=$session OMPI_MCA_btl_vader_backing_directory=$memory "$@" &
   wait $! 2>/dev/null
 )sh";
 
