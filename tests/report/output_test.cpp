@@ -143,7 +143,7 @@ TEST_CASE("the CSV files have the promised columns, and no line for the control"
       "comm_cost_ms,compute_ms,exposed_ms,wait_ms,exchange_ms,bytes,busiest_link_bytes,bound_ms,warnings,"));
   CHECK(lines[1] ==
         "ps,2,measured,ok,64,64,64,250,250,0.5,90,225,25,0,0,102228128,102228128,,"
-        "bytes-modelled;oversubscribed,90,90,16,0,2,2,0.05,7.5,6,,,,,,,,,0");
+        "bytes-modelled;oversubscribed,90,90,16,0,2,2,0.05,7.5,6,,,,,,,,,0,,,");
   CHECK(stored(results, "pairs.csv") ==
         "arm,baseline,workers,ratio,low,high,verdict,bytes\nring,ps,2,1.25,1.25,1.25,faster,\n");
 }
@@ -156,7 +156,7 @@ TEST_CASE("every file can be derived after any number of trials") {
     CHECK(stored(results, "report.html").ends_with("</html>\n"));
   }
   const proto::Results unstarted = make_results({"ps"}, {2}, 1);
-  CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(33, ','));
+  CHECK(split(stored(unstarted, "results.csv"), '\n').at(1) == "ps,2,measured,skipped" + std::string(36, ','));
 }
 
 // byteps 356
