@@ -40,7 +40,8 @@ proto::Results Scenario::plan(const std::string& link, const std::string& replay
   if (!one.has("--workers")) one.given["--workers"] = "1";
   proto::Results results = plan_experiment(one, registry_);
   proto::Experiment& experiment = *results.mutable_experiment();
-  if (!compute_ || (!replay.empty() && !(basis_.table() != nullptr && names_profile(replay)))) return results;
+  const bool is_timed_elsewhere = replay.empty() || (basis_.table() != nullptr && names_profile(replay));
+  if (!compute_ || !is_timed_elsewhere) return results;
 
   if (replay.empty()) {
     *experiment.mutable_replay()->mutable_profile() = compute_->profile();

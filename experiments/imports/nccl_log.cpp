@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include <fmt/core.h>
@@ -164,9 +165,8 @@ std::vector<const NcclRow*> timed_rows(const NcclTable& table) {
 
 /// Whether a second run may be the first one repeated: the largest size that they share took about as long.
 bool repeats_run(const TimesBySize& first, const TimesBySize& second) {
-  for (auto size = second.rbegin(); size != second.rend(); ++size) {
-    if (!first.contains(size->first)) continue;
-    return std::abs(std::log(size->second.front() / first.at(size->first).front())) < std::log(1.1);
+  for (const auto& [size, times] : std::views::reverse(second)) {
+    if (first.contains(size)) return std::abs(std::log(times.front() / first.at(size).front())) < std::log(1.1);
   }
   return false;
 }

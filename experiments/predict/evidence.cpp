@@ -90,8 +90,8 @@ void retime(proto::Profile& profile, double step_s, std::uint32_t batch) {
   profile.set_batch(batch);
 }
 
-Evidence evidence_of(const std::vector<Throughput>& table, proto::Experiment experiment, const std::set<Unknown>& known,
-                     Registry& registry) {
+Evidence evidence_of(const std::vector<Throughput>& table, const proto::Experiment& experiment,
+                     const std::set<Unknown>& known, Registry& registry) {
   if (table.size() < 2) throw InputError("it needs a row for more than one worker too");
   if (table.size() > kMostPoints || table.back().workers > kMostWorkers) {
     throw InputError(fmt::format("it may have at most {} rows, of at most {} workers", kMostPoints, kMostWorkers));

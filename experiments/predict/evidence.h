@@ -10,8 +10,8 @@
 namespace lockstep::predict {
 
 /// `experiment` says what the table's first arm, model and cluster were. What is `known` of them is not fitted.
-Evidence evidence_of(const std::vector<Throughput>& table, proto::Experiment experiment, const std::set<Unknown>& known,
-                     Registry& registry);
+Evidence evidence_of(const std::vector<Throughput>& table, const proto::Experiment& experiment,
+                     const std::set<Unknown>& known, Registry& registry);
 
 /// Only the sizes near `bucket_bytes`, since no one latency and rate fit a real curve from end to end.
 Evidence evidence_of(const NcclLog& log, std::uint32_t workers_per_host, double bucket_bytes, Registry& registry);

@@ -26,7 +26,7 @@ std::string describe_value(const Message& message, const FieldDescriptor* field,
   if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) return "yes";
   std::string text;
   google::protobuf::TextFormat::PrintFieldValueToString(message, field, index, &text);
-  const std::string name(field->name());
+  const std::string_view name = field->name();
   if (name.ends_with("bytes")) return format_bytes(std::strtoull(text.c_str(), nullptr, 10));
   if (field->cpp_type() != FieldDescriptor::CPPTYPE_DOUBLE) return text;
   const double value =

@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include <filesystem>
+#include <regex>
 
 #include <fmt/format.h>
 
@@ -237,7 +238,7 @@ TEST_CASE("sizes come from the shapes, or else a model, or else DDP's buckets") 
   CHECK_THAT(notes_of(import_run({}, {.batch = 9})), ContainsSubstring("9 as given, though"));
 }
 
-TEST_CASE("a trace reads the same gzipped, with a byte-order mark, or as a bare list") {
+TEST_CASE("a trace reads the same gzipped, with a byte-order mark or quoted numbers, or as a bare list") {
   const std::string text = MadeUpRun().json();
   const ScratchFolder folder;
   gzFile file = gzopen((folder / "t.gz").c_str(), "wb");
@@ -245,6 +246,10 @@ TEST_CASE("a trace reads the same gzipped, with a byte-order mark, or as a bare 
   gzclose(file);
   check_ready(pytorch::import_profile(folder / "t.gz", {}), {50, 70, 90});
   check_ready(import_text("\xef\xbb\xbf" + text), {50, 70, 90});
+  const std::regex number(R"(([\[:,] ?)(\d[\d.]*)(?=[,}\]]))");
+  const Import quoted = import_text(std::regex_replace(text, number, "$1\"$2\""));
+  check_ready(quoted, {50, 70, 90});
+  CHECK(total_elements(quoted.profile) == 1230);
   const std::size_t list = text.find("[{\"ph");
   check_ready(import_text(text.substr(list, text.rfind(']') + 1 - list)), {50, 70, 90});
   std::filesystem::resize_file(folder / "t.gz", 300);

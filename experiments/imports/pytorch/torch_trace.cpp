@@ -105,10 +105,11 @@ class TraceBytes final : public std::streambuf {
     if (total_ == 0 && (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))) {
       file_.refuse("it is UTF-16; save it as UTF-8");
     }
-    if ((total_ += got) > kLargestTrace)
+    total_ += got;
+    since_value_ += got;
+    if (total_ > kLargestTrace)
       file_.refuse("it holds more than " + format_bytes(kLargestTrace) + "; trace fewer steps");
-    if ((since_value_ += got) > kLongestValue)
-      file_.refuse("it has a value longer than " + format_bytes(kLongestValue));
+    if (since_value_ > kLongestValue) file_.refuse("it has a value longer than " + format_bytes(kLongestValue));
     std::ranges::replace_if(block_, [](char letter) { return (letter & 0x80) != 0; }, '?');
     setg(block_.data(), block_.data() + got - text.size(), block_.data() + got);
     has_ended_ = text.empty();
@@ -178,8 +179,9 @@ class TraceReader final : public nlohmann::json::json_sax_t {
       if (field == "name") entry_.name = text;
       if (field == "pid") entry_.process = text;
       if (field == "tid") entry_.thread = text;
-      if ((field == "ts" || field == "dur") && to_number(text)) take_number(*to_number(text));
+      if (field == "pid" || field == "tid") return true;
     }
+    if (const auto number = to_number(text)) take_number(*number);  // some converters quote them
     if (argument_name(0) == "Collective name") entry_.collective = text;
     if (argument_name(0) == "dtype") entry_.message_type = text;
     if (argument_name(1) == "Input type" && entry_.types.size() < kMostInputs) entry_.types.push_back(text);

@@ -46,6 +46,7 @@ class TypicalStep {
       return row_.size ? measure_exchanges(*trial, warmup) : measure_trial(*trial, warmup).slowest_steps;
     };
     std::vector<double> samples;  // as the row has them
+    samples.reserve(trials.size());
     for (const proto::TrialResult* trial : trials)
       samples.push_back(row_.size ? quantile(steps_of(trial), 0.5) : mean(steps_of(trial)));
     trial_ = trials[median_place(samples)];
