@@ -235,7 +235,7 @@ TEST_CASE("every rank names the one that is lost, whatever its part, and the job
 TEST_CASE("on the stand-in's GPUs, ranks take their own by local rank, and two on one are refused") {
   const std::string standin = build_path("tests/liblockstep_standin.so");
   if (!std::filesystem::exists(standin)) SKIP("this build has no GPU path");
-  const Surroundings with_gpus{"env LD_PRELOAD=" + standin};
+  Surroundings with_gpus{"env LD_PRELOAD=" + standin};
   const ScratchFolder shared;
   const std::string words = "exchange --bytes 4KiB --warmup 0 --steps 1 --repeats 1 --out " + shared / "run";
   PlainJob crowded(2);

@@ -42,4 +42,4 @@ class PlainJob {
 
 }  // namespace lockstep::test
 
-#define REQUIRE_ALL_EXIT(job, ...) REQUIRE((job).dissent(__VA_ARGS__) == std::string())
+#define REQUIRE_ALL_EXIT(job, ...) REQUIRE_THAT((job).dissent(__VA_ARGS__), Catch::Matchers::Equals(""))
