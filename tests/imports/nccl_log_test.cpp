@@ -79,7 +79,7 @@ TEST_CASE("a log of nccl-tests reads the same however it is pasted") {
   const std::string clean = PrintedRun().whole();
   check_log(clean, 16, 2);
   for (const std::string prefix : {"[1,0]<stdout>:", " 0: ", "> > ", "2024-05-01T10:00:00.1Z ", "[0] ", "\x1b[32m"}) {
-    check_log(prefix + replace_all(clean, "\n", "\n" + prefix), 16, 2);
+    check_log(replace_all("\n" + clean, "\n", "\n" + prefix).substr(1), 16, 2);
   }
   check_log(replace_all(clean, "\n", "\r\n"), 16, 2);
   check_log(replace_all(clean, "  ", "\u00a0 "), 16, 2);

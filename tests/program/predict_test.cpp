@@ -66,7 +66,7 @@ TEST_CASE("a prediction equals the bandwidth bounds") {
     INFO(k << " dedicated servers" << cluster);
     const double bound_ms = 2.0 * n * (n - 1) / (n * n + k * n - 2 * k) * kCrossingMs;
     const std::string arm = fmt::format("ps:placement=both,servers={}", k);
-    CHECK(exchange_ms(arm + ",segment=1KiB" + cluster) == Approx(bound_ms).epsilon(1e-3));
+    CHECK(exchange_ms(fmt::format("{},segment=1KiB{}", arm, cluster)) == Approx(bound_ms).epsilon(1e-3));
     CHECK(*predicted(arm + cluster + " --replay k80").figures->bound_ms == Approx(bound_ms));
   }
 }

@@ -75,7 +75,7 @@ std::vector<std::string> clashes_in(const std::string& drawing) {
 void check_labels(const Summary& summary, const Line& line = default_line()) {
   const Figure figure = summary.has_epochs() ? draw_learning_figure(summary) : draw_speed_figure(summary, line);
   for (const std::string& drawing : {draw_chart(summary, line), figure.wide.svg, figure.narrow.svg}) {
-    CHECK(clashes_in(drawing) == std::vector<std::string>());
+    CHECK_THAT(clashes_in(drawing), Catch::Matchers::Equals(std::vector<std::string>()));
   }
 }
 
