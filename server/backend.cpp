@@ -28,14 +28,13 @@ void check(const Settings& settings, const Cluster& /*cluster*/, std::size_t /*a
   }
 }
 
-/// A piece is one segment of every chunk.
+/// A piece is one segment for every server. Where a server has several chunks, theirs follow one another.
 Pacing pace(const Settings& settings, const Cluster& cluster, const Partition& chunks, int /*rounds*/) {
   const ps::Layout layout(settings, cluster);
-  double largest_share = 0;
-  for (Chunk chunk = 0; chunk < chunks.parts(); ++chunk) largest_share = std::max(largest_share, chunks.share(chunk));
-  Pacing pacing{static_cast<double>(layout.segment_bytes()) / largest_share,
-                ps::window_of_chunk(settings.bytes("window") / layout.segment_bytes(), chunks.parts(),
-                                    layout.children(0, layout.server(0)).size())};
+  const std::size_t window = ps::window_of_chunk(settings.bytes("window") / layout.segment_bytes(), chunks.parts(),
+                                                 layout.children(0, layout.server(0)).size());
+  Pacing pacing{static_cast<double>(layout.segment_bytes()) / (ps::largest_share(chunks) * layout.chunks_a_server()),
+                window * layout.chunks_a_server()};
   if (settings["phases"] == "serial") pacing.barriers = {1, 3};
   return pacing;
 }

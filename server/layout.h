@@ -23,6 +23,7 @@ class Layout {
   [[nodiscard]] const Cluster& cluster() const { return cluster_; }
   [[nodiscard]] int dedicated_servers() const { return dedicated_; }
   [[nodiscard]] const Partition& chunks() const { return chunks_; }
+  [[nodiscard]] int chunks_a_server() const { return turns_; }
 
   /// Where each worker pushes to many servers, a segment is cut to as little as a quarter, so that the window still
   /// holds two for each.

@@ -89,6 +89,19 @@ TEST_CASE("the shard map tiles every bucket, and shares it out by bytes whatever
   }
 }
 
+TEST_CASE("the bytes under way to each server are in proportion to its share") {
+  Arms arms;
+  const ps::Layout layout(arms["ps:placement=both,servers=2"].settings, {12, 1});
+  const auto duties = ps::duties_of(0, layout, ps::map_shards(layout.chunks(), buckets_of({1'000'000}), 1000));
+  ps::Client client(0, duties, 28, 11);
+  for (const ps::Duty& duty : duties) client.offer(duty);
+  std::vector<double> pushed(14);
+  client.pump([](const ps::Duty&) { return true; },
+              [&](const ps::Duty& duty) { pushed[duty.chunk] += duty.range.count; });
+  // BytePS gives a dedicated server 2(N-1) parts, and one beside a worker N-k.
+  CHECK(pushed[13] / pushed[1] == Approx(22.0 / 10).epsilon(0.02));
+}
+
 TEST_CASE("a worker behind a relay keeps every server busy") {
   Arms arms;
   const ps::Layout layout(arms["ps:servers=hosts,aggregate=host,relay=first"].settings, {8, 2});

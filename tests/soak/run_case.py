@@ -106,7 +106,9 @@ class Soaking:
         elapsed = time.monotonic() - struck_at
         if case.phase == "shutdown" and not complaints():
             return  # it had done its work, and check_results() holds that nothing is missing
-        if not self.require(len(complaints()) == len(witnesses), "nobody was named"):
+        # A director that is struck while it dismisses the ranks is missed only by those that it had not reached.
+        dismissed = [n for n in witnesses if is_director and case.phase == "shutdown" and self.job.statuses()[n] == 0]
+        if not self.require(len(complaints()) + len(dismissed) >= len(witnesses), "nobody was named"):
             return
         self.verdict.named_after_s = elapsed
         limit = KILL_NAMED_WITHIN_S if case.fault == "kill" else self.timeout_s

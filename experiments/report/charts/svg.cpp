@@ -54,7 +54,8 @@ std::string escape(std::string_view text) {
 double Font::width_of(std::string_view text) const {
   double advances = 0;
   for (const std::string_view character : characters_of(text)) advances += advance_of(character);
-  return advances * size * (bold ? 1.08 : 1);
+  // With room for the wider DejaVu Sans, which stands in where a machine has none of the fonts that we name.
+  return advances * size * (bold ? 1.25 : 1.11);
 }
 
 std::vector<std::string> Font::wrap(std::string_view text, double width) const {
