@@ -6,6 +6,8 @@
 #include "common/schedule/verifier.h"
 #include "tests/support/catch.h"
 
+#include <numeric>
+
 namespace lockstep::test {
 namespace {
 
