@@ -14,11 +14,13 @@
 namespace lockstep::test {
 namespace {
 
+constexpr int kNewTimeNamespace = 0x80;  // CLONE_NEWTIME, which older C libraries lack
+
 bool shift_clock(const std::string& offsets) {
-  if (unshare(CLONE_NEWTIME) != 0) return false;
+  if (unshare(kNewTimeNamespace) != 0) return false;
   const Descriptor file(open("/proc/self/timens_offsets", O_WRONLY));
   return write(file.get(), offsets.data(), offsets.size()) == std::ssize(offsets) &&
-         setns(Descriptor(open("/proc/self/ns/time_for_children", O_RDONLY)).get(), CLONE_NEWTIME) == 0;
+         setns(Descriptor(open("/proc/self/ns/time_for_children", O_RDONLY)).get(), kNewTimeNamespace) == 0;
 }
 
 }  // namespace
