@@ -23,10 +23,13 @@ namespace {
 
 const Surroundings kWithToken{"env LOCKSTEP_TOKEN=open-sesame"};
 
+/// On this machine alone, which Open MPI 5 spells anew.
 Surroundings mpirun(int ranks) {
-  return {
-      "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca plm isolated --mca oob_tcp_if_include lo -np " +
-      std::to_string(ranks)};
+  Registry registry = standard_registry();
+  const std::string locally = std::stoi(registry.find("mpi").libraries.at("Open MPI")) < 5
+                                  ? "--mca plm isolated --mca oob_tcp_if_include lo"
+                                  : "--prtemca plm ssh --prtemca plm_ssh_agent false";
+  return {"mpirun --allow-run-as-root --oversubscribe --bind-to none " + locally + " -np " + std::to_string(ranks)};
 }
 
 Endpoint free_endpoint() { return local_endpoint(listen_on({"127.0.0.1", 0})); }

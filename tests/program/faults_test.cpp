@@ -158,13 +158,14 @@ TEST_CASE("at one worker no backend adds to the compute time, or takes the proce
   for (const std::string arm : {"none", "ps", "ring", "shm", "gloo", "mpi"}) {
     if ((arm == "gloo" || arm == "mpi") && !std::filesystem::exists(module_path(arm))) continue;
     runs[arm] = std::make_unique<Lockstep>(
-        "compare " + arm + " --model lenet5 --replay 400ms --workers 1 --warmup 0 --steps 4 --repeats 1 --out run");
+        "compare " + arm + " --model lenet5 --replay 400ms --workers 1 --warmup 0 --steps 10 --repeats 1 --out run");
   }
   for (const auto& [arm, run] : runs) {
     INFO(arm);
     const Seconds before = processor_time_of_children();
     REQUIRE(run->wait() == 0);
-    CHECK((processor_time_of_children() - before).count() < 0.8);  // a thread that polled would take 1.6 s
+    // A thread that polled would take 4 s, and Open MPI 5 takes one to start.
+    CHECK((processor_time_of_children() - before).count() < 2.5);
     const proto::Results results = read_results(run->path("run"));
     for (const proto::TrialResult& trial : results.trials()) {
       const auto compute_s = [](const proto::StepRecord& step) { return step.backward_end_s() - step.input_end_s(); };
