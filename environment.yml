@@ -10,6 +10,7 @@ dependencies:
   - ninja
   - pkg-config
   - ccache
+  - python  # for the soak of faults
   - catch2 >=3
   - cli11
   - cppzmq

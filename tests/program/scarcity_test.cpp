@@ -56,7 +56,7 @@ TEST_CASE("a full disk costs no finished trial, and --resume goes on with the sa
     mkdir disk; mount -t tmpfs -o size={0}k test disk; mount -t tmpfs test /dev/shm
     if {2}; then TMPDIR=$PWD/disk; fi
     attempt full {1}
-    mount -o remount,size=10m disk
+    mount --options-mode ignore -o remount,size=10m disk
     attempt changed {1} --seed 1
     touch disk/run/results.json.draft-123
     attempt resumed {1}
